@@ -1,0 +1,77 @@
+# Envoy admits a request when the limiter is down, late or has no rule for it,
+# so most faults cause no errors. These alerts are how you hear of them.
+groups:
+  - name: ext-limiter
+    rules:
+      - alert: ExtLimiterDown
+        expr: up{job="ext-limiter"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer. Envoy admits every request that it cannot ask about."
+
+      - alert: ExtLimiterSlow
+        expr: histogram_quantile(0.99, sum by (instance, le) (rate(ext_limiter_call_duration_seconds_bucket{door!="access_log"}[5m]))) > 0.01
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} takes over 10 ms for 1% of calls. By default Envoy gives up at 20 ms and admits."
+
+      - alert: ExtLimiterReloadFailed
+        expr: ext_limiter_last_reload_ok == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} kept its old rules and would not start on the new ones. Run ext-limiter check."
+
+      - alert: ExtLimiterRedisDown
+        expr: ext_limiter_redis_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use Redis and enforces its own share of each limit."
+
+      - alert: ExtLimiterUnknownDomain
+        expr: rate(ext_limiter_unknown_domain_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} admits calls for a domain that has no rules. Its status page names the domain."
+
+      - alert: ExtLimiterBadRequests
+        expr: sum by (door, cause) (rate(ext_limiter_bad_requests_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.door }} door keeps getting requests that it cannot use: {{ $labels.cause }}."
+
+      - alert: ExtLimiterWiringFault
+        expr: sum by (fault) (increase(ext_limiter_wiring_faults_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Envoy's config does not fit the rules: {{ $labels.fault }}. The limiter's log says what to change."
+
+      - alert: ExtLimiterEvictingKeys
+        expr: rate(ext_limiter_evictions_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} forgets live counts to make room. Raise --max-keys, or look for a flood of new keys."
+
+      - alert: ExtLimiterBreakerOpen
+        expr: max by (domain, rule) (sum without (state) (ext_limiter_breakers{state!="closed"})) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The breaker {{ $labels.rule }} of {{ $labels.domain }} does not close: its upstream is still failing."
+
+      - alert: ExtLimiterRuleRefusesMost
+        expr: |
+          sum by (domain, rule) (rate(ext_limiter_decisions_total{verdict="flow"}[5m])) > 1
+            and
+          sum by (domain, rule) (rate(ext_limiter_decisions_total{verdict="flow"}[5m]))
+            > sum by (domain, rule) (rate(ext_limiter_decisions_total{verdict="pass"}[5m]))
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.rule }} of {{ $labels.domain }} refuses more than it admits. The status page shows who."
