@@ -1,0 +1,79 @@
+// Package gctune gives the garbage collector headroom that follows the cost of
+// a collection, not the size of the heap.
+//
+// A percentage is wrong at both ends: with few keys the heap is tiny and the
+// collector runs all the time, and with millions it doubles a table that holds
+// no pointers and costs nothing to mark. GOGC, GOMEMLIMIT and the container's
+// memory limit all take precedence over this package.
+package gctune
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+)
+
+const (
+	// baseHeadroom spreads a collection's fixed cost over some 15,000 calls.
+	baseHeadroom = 32 << 20
+	// perScanned is the headroom that each byte of pointers or stack earns.
+	perScanned = 3
+	// runtimeFloor is the least heap goal of the runtime at a GOGC of 100. It
+	// grows in step with GOGC.
+	runtimeFloor = 4 << 20
+)
+
+// Start tunes the collector now, and after every collection until ctx ends.
+func Start(ctx context.Context, log *slog.Logger) {
+	if _, err := memlimit.Set(); err != nil {
+		log.Debug("found no container memory limit", "error", err)
+	}
+	if os.Getenv("GOGC") == "" {
+		tune(ctx)
+	}
+}
+
+func tune(ctx context.Context) {
+	if ctx.Err() != nil {
+		return
+	}
+	debug.SetGCPercent(measure().percent())
+	// The next collection finds this object unreachable.
+	runtime.AddCleanup(new(*byte), tune, ctx)
+}
+
+// heap is what the last collection found, in bytes.
+type heap struct {
+	live      uint64
+	scannable uint64 // the part of the heap that holds pointers
+	roots     uint64 // stacks and globals
+}
+
+func measure() heap {
+	s := []metrics.Sample{
+		{Name: "/gc/heap/live:bytes"},
+		{Name: "/memory/classes/heap/objects:bytes"},
+		{Name: "/gc/scan/heap:bytes"},
+		{Name: "/gc/scan/stack:bytes"},
+		{Name: "/gc/scan/globals:bytes"},
+	}
+	metrics.Read(s)
+	live, objects, scannable := s[0].Value.Uint64(), s[1].Value.Uint64(), s[2].Value.Uint64()
+	// The runtime's figure includes the garbage made since the collection. Left
+	// in, it would let headroom earn more headroom.
+	scannable -= min(scannable, objects-min(objects, live))
+	return heap{live: live, scannable: scannable, roots: s[3].Value.Uint64() + s[4].Value.Uint64()}
+}
+
+// percent returns the GOGC that gives h its headroom.
+func (h heap) percent() int {
+	headroom := baseHeadroom + perScanned*(h.scannable+h.roots)
+	byGrowth := 100 * headroom / max(h.live+h.roots, 1)
+	byFloor := 100 * (h.live + headroom) / runtimeFloor
+	return int(max(min(byGrowth, byFloor), 1))
+}
