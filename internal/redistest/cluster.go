@@ -37,12 +37,17 @@ func StartCluster(t testing.TB) *Cluster {
 // URL returns the value for --redis, with the first node as the only seed.
 func (c *Cluster) URL() string { return "redis+cluster://" + c.Nodes[0].Addr }
 
-// Move kills every node and brings the cluster back, empty, on new ports.
-func (c *Cluster) Move() {
-	c.t.Helper()
+// Kill kills every node.
+func (c *Cluster) Kill() {
 	for _, node := range c.Nodes {
 		node.Kill()
 	}
+}
+
+// Move kills every node and brings the cluster back, empty, on new ports.
+func (c *Cluster) Move() {
+	c.t.Helper()
+	c.Kill()
 	for _, node := range c.Nodes {
 		if err := os.Remove(filepath.Join(node.dir, "nodes.conf")); err != nil {
 			c.t.Fatal(err)

@@ -55,6 +55,9 @@ func (s *Sentinel) URL() string {
 	return "redis+sentinel://" + s.Watcher.Addr + "/?master_name=" + masterName
 }
 
+// SetQuorum sets how many Sentinels must agree to a failover. Above 1, none happens.
+func (s *Sentinel) SetQuorum(n int) { s.Watcher.Do("SENTINEL", "SET", masterName, "quorum", n) }
+
 // AwaitFailover waits until Sentinel has made the replica the primary.
 func (s *Sentinel) AwaitFailover() {
 	s.Watcher.t.Helper()

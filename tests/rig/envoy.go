@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/ext-limiter/ext-limiter/internal/proctest"
@@ -48,6 +50,25 @@ func EnvoyBinary() string {
 func (e *Envoy) Get(path string, headers ...string) Response {
 	e.t.Helper()
 	return Get(e.t, "http://"+e.Addr+path, headers...)
+}
+
+// Capacity sends requests together, and returns how many of them the upstream
+// held at once while the rest were refused. It lets them finish before it returns.
+func (e *Envoy) Capacity(u *Upstream, requests int, path string, headers ...string) int {
+	e.t.Helper()
+	headers = append([]string{HoldHeader, "yes"}, headers...)
+	var answered atomic.Int64
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer u.Release()
+	for range requests {
+		wg.Go(func() {
+			e.Get(path, headers...)
+			answered.Add(1)
+		})
+	}
+	e.Await("every request to be held or refused", func() bool { return u.InFlight()+int(answered.Load()) == requests })
+	return u.InFlight()
 }
 
 // Stat sums the counters and gauges whose names match a regular expression.
