@@ -1,0 +1,163 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/ext-limiter/ext-limiter/descriptors"
+	"github.com/ext-limiter/ext-limiter/engine"
+	"github.com/ext-limiter/ext-limiter/engine/mirror"
+	"github.com/ext-limiter/ext-limiter/envoyapi"
+	"github.com/ext-limiter/ext-limiter/internal/admin"
+	"github.com/ext-limiter/ext-limiter/internal/certs"
+	"github.com/ext-limiter/ext-limiter/internal/gctune"
+	"github.com/ext-limiter/ext-limiter/internal/metrics"
+)
+
+type serveCmd struct {
+	Rules  string `required:"" placeholder:"PATH" help:"A rule file, or a folder of them. Changes apply as they are saved."`
+	Shadow bool   `help:"Decide and report, but never refuse or hold a call."`
+
+	GRPC  string `name:"grpc" default:":8081" group:"Ports" help:"Address for Envoy's calls."`
+	HTTP  string `name:"http" default:":8080" group:"Ports" help:"Address for /json, /healthcheck and /metrics."`
+	Admin string `default:"127.0.0.1:6070" group:"Ports" help:"Address for the status page, explain and pprof. It shows callers' values."`
+
+	Redis       string `placeholder:"URL" group:"Replicas" help:"Share state through this Redis: redis://, redis+sentinel:// or redis+cluster://, and rediss for TLS. If it has a password, use the variable."`
+	RedisPrefix string `default:"ext-limiter" group:"Replicas" help:"Start of every Redis key. Replicas with the same prefix share their limits."`
+
+	TLSCert     string `name:"tls-cert" placeholder:"FILE" group:"TLS on the gRPC port" help:"PEM certificate chain. All three files may rotate."`
+	TLSKey      string `name:"tls-key" placeholder:"FILE" group:"TLS on the gRPC port" help:"PEM private key."`
+	TLSClientCA string `name:"tls-client-ca" placeholder:"FILE" group:"TLS on the gRPC port" help:"Demand client certificates signed by these PEM authorities. Turns /json off."`
+
+	MaxKeys int `default:"4000000" group:"Limits" help:"Most keys kept in memory. Past it, those that matter least are forgotten."`
+	MaxHeld int `default:"${max_held}" group:"Limits" help:"Most calls waiting at once. Past it, a call that would wait is refused."`
+
+	Drain time.Duration `default:"2s" group:"Stopping" help:"How long readiness fails, with calls still answered, before the ports close."`
+	Grace time.Duration `default:"10s" group:"Stopping" help:"How long calls under way then get to finish."`
+
+	LogFormat string     `default:"text" enum:"text,json" group:"Log" help:"One of text and json."`
+	LogLevel  slog.Level `default:"info" group:"Log" help:"One of debug, info, warn and error."`
+}
+
+func serveDefaults() kong.Vars {
+	return kong.Vars{"max_held": strconv.Itoa(envoyapi.DefaultMaxHeld)}
+}
+
+func (*serveCmd) Help() string {
+	return `SIGHUP reloads the rules. SIGTERM or SIGINT stops the service with no call lost; a second one ends it at once.
+
+Examples:
+
+	ext-limiter serve --rules rules/
+	ext-limiter serve --rules rules/ --shadow --log-format json
+	EXT_LIMITER_REDIS=redis://redis:6379 ext-limiter serve --rules rules/`
+}
+
+func (c *serveCmd) Validate() error {
+	switch {
+	case c.MaxKeys < 1 || c.MaxHeld < 1:
+		return errors.New("--max-keys and --max-held must be at least 1")
+	case c.Drain < 0 || c.Grace < 0:
+		return errors.New("--drain and --grace cannot be negative")
+	case (c.TLSCert == "") != (c.TLSKey == ""):
+		return errors.New("give both --tls-cert and --tls-key, or neither")
+	case c.TLSClientCA != "" && c.TLSCert == "":
+		return errors.New("--tls-client-ca needs --tls-cert and --tls-key")
+	}
+	return nil
+}
+
+func (c *serveCmd) Run() error {
+	// Caught from the start: unhandled, either would end the process.
+	hangups, stops := make(chan os.Signal, 1), make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	signal.Notify(stops, syscall.SIGTERM, os.Interrupt)
+
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	log := c.logger()
+	gctune.Start(ctx, log)
+
+	rules, err := descriptors.Open(c.Rules, log)
+	if err != nil {
+		return err
+	}
+	tlsConfig, err := c.tlsConfig(log)
+	if err != nil {
+		return err
+	}
+	engineConfig, redis := engine.Config{MaxKeys: c.MaxKeys, Log: log}, ""
+	if c.Redis != "" {
+		store, err := mirror.Open(c.Redis, c.RedisPrefix, log)
+		if err != nil {
+			return fmt.Errorf("--redis: %w", err)
+		}
+		defer store.Close()
+		engineConfig.Store, redis = store, store.String()
+	}
+	ports, err := listen(c.GRPC, c.HTTP, c.Admin)
+	if err != nil {
+		return err
+	}
+
+	eng := engine.New(engineConfig)
+	defer eng.Start()()
+	meter := metrics.New(metrics.Config{Rules: rules, Engine: eng, Shadow: c.Shadow})
+	go meter.Run(ctx)
+	go rules.Watch(ctx)
+	go func() {
+		for range hangups {
+			rules.Reload()
+		}
+	}()
+
+	doors := envoyapi.New(envoyapi.Config{
+		Rules: rules.Current, Engine: eng, Metrics: meter, Log: log,
+		TLS: tlsConfig, Shadow: c.Shadow, MaxHeld: c.MaxHeld,
+	})
+	pages := admin.New(admin.Config{Rules: rules, Engine: eng, Metrics: meter, Version: buildVersion(), Redis: redis})
+	failed, stop := ports.serve(doors, pages, log)
+	log.Info("serving", "grpc", ports.grpc.Addr().String(), "http", ports.http.Addr().String(), "admin", ports.admin.Addr().String(),
+		"version", buildVersion(), "rules", rules.Current().Len(), "shadow", c.Shadow)
+
+	select {
+	case err = <-failed:
+	case <-stops:
+		signal.Stop(stops)
+		log.Info("stopping", "drain", c.Drain)
+		doors.Drain()
+		time.Sleep(c.Drain)
+	}
+	stop(c.Grace)
+	return err
+}
+
+func (c *serveCmd) logger() *slog.Logger {
+	options := &slog.HandlerOptions{Level: c.LogLevel}
+	if c.LogFormat == "json" {
+		return slog.New(slog.NewJSONHandler(os.Stderr, options))
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, options))
+}
+
+// tlsConfig returns nil for cleartext.
+func (c *serveCmd) tlsConfig(log *slog.Logger) (*tls.Config, error) {
+	if c.TLSCert == "" {
+		return nil, nil
+	}
+	config, err := certs.Open(certs.Files{Cert: c.TLSCert, Key: c.TLSKey, ClientCA: c.TLSClientCA}, log)
+	if err != nil {
+		return nil, fmt.Errorf("%w; check the --tls-* flags", err)
+	}
+	return config, nil
+}
