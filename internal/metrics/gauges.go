@@ -10,9 +10,10 @@ import (
 // only key if it has one, and otherwise those seen lately.
 type Gauges struct {
 	Keys     int
-	InFlight int64                         // summed
-	Warmth   float64                       // the mean, from 0 for cold to 1
-	Breakers [engine.StateHalfOpen + 1]int // how many are in each state
+	InFlight int64   // summed
+	Warmth   float64 // the mean, from 0 for cold to 1
+
+	Closed, Open, HalfOpen int // breakers
 
 	tripped []Breaker
 }
@@ -20,7 +21,7 @@ type Gauges struct {
 // Breaker is the breaker of one key that is open or half open.
 type Breaker struct {
 	Subject
-	State engine.BreakerState
+	HalfOpen bool
 }
 
 func hasGauge(r *engine.Rule) bool {
@@ -52,9 +53,15 @@ func (m *Metrics) gaugesLocked(now time.Time) map[name]Gauges {
 		g.Keys++
 		g.InFlight += state.InFlight
 		g.Warmth += (state.Warmth - g.Warmth) / float64(g.Keys)
-		g.Breakers[state.Breaker]++
-		if state.Breaker != engine.StateClosed {
-			g.tripped = append(g.tripped, Breaker{subject(), state.Breaker})
+		switch {
+		case state.Breaker == engine.StateOpen:
+			g.Open++
+			g.tripped = append(g.tripped, Breaker{subject(), false})
+		case state.Breaker == engine.StateHalfOpen:
+			g.HalfOpen++
+			g.tripped = append(g.tripped, Breaker{subject(), true})
+		case is[*engine.Breaker](r):
+			g.Closed++
 		}
 		all[n] = g
 	}

@@ -91,9 +91,9 @@ func (m *Metrics) collectGaugesLocked(out output, now time.Time) {
 		case is[*engine.Concurrency](r):
 			inFlight(float64(g.InFlight), n.domain, n.rule)
 		case is[*engine.Breaker](r):
-			breakers(float64(g.Breakers[engine.StateClosed]), n.domain, n.rule, "closed")
-			breakers(float64(g.Breakers[engine.StateOpen]), n.domain, n.rule, "open")
-			breakers(float64(g.Breakers[engine.StateHalfOpen]), n.domain, n.rule, "half_open")
+			breakers(float64(g.Closed), n.domain, n.rule, "closed")
+			breakers(float64(g.Open), n.domain, n.rule, "open")
+			breakers(float64(g.HalfOpen), n.domain, n.rule, "half_open")
 		case WarmsUp(r):
 			warmth(g.Warmth, n.domain, n.rule)
 		}

@@ -1,0 +1,124 @@
+// Package admin serves the admin port: the status page, explain and pprof.
+//
+// Nothing here changes the service. The page is of bounded size, runs no script,
+// loads nothing from elsewhere, and shows callers' values only as text.
+package admin
+
+import (
+	"embed"
+	"errors"
+	"fmt"
+	"html/template"
+	"io"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"net/netip"
+	"net/url"
+	"strings"
+
+	"github.com/ext-limiter/ext-limiter/descriptors"
+	"github.com/ext-limiter/ext-limiter/engine"
+	"github.com/ext-limiter/ext-limiter/internal/metrics"
+)
+
+//go:embed assets
+var assets embed.FS
+
+const (
+	policy = "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+
+	maxQuery       = 64 << 10
+	maxDescriptors = 64
+)
+
+// Config is what the admin port shows.
+type Config struct {
+	Rules   *descriptors.Source
+	Engine  *engine.Engine
+	Metrics *metrics.Metrics
+	Version string
+	Redis   string // the store's address, with no password; empty without one
+}
+
+type server struct {
+	Config
+	page *template.Template
+}
+
+// New returns the handler of the admin port.
+func New(config Config) http.Handler {
+	s := &server{config, parsePage()}
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /{$}", s.status)
+	mux.HandleFunc("GET /explain", s.explain)
+	for _, file := range []string{"style.css", "icon.svg"} {
+		mux.HandleFunc("GET /"+file, func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, assets, "assets/"+file) })
+	}
+	// pprof.Cmdline is left out, since the command line may hold the Redis password.
+	mux.HandleFunc("GET /debug/pprof/", pprof.Index)
+	mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
+	mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
+	return guard(mux)
+}
+
+func guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Security-Policy", policy)
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Referrer-Policy", "no-referrer")
+		w.Header().Set("Cache-Control", "no-store")
+		switch {
+		case rebound(r):
+			http.Error(w, "on loopback, reach the admin port as localhost or by its IP address", http.StatusForbidden)
+		case len(r.URL.RawQuery) > maxQuery:
+			http.Error(w, fmt.Sprintf("the query is longer than %d bytes", maxQuery), http.StatusRequestURITooLong)
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+// rebound reports whether a request came over loopback under a foreign name. A web
+// site can point its own name at 127.0.0.1, and so read the page through a browser.
+func rebound(r *http.Request) bool {
+	local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	if !ok || !local.IP.IsLoopback() {
+		return false
+	}
+	host := (&url.URL{Host: r.Host}).Hostname()
+	_, err := netip.ParseAddr(host)
+	return err != nil && !strings.EqualFold(host, "localhost")
+}
+
+func (s *server) explain(w http.ResponseWriter, r *http.Request) {
+	text, err := explanation(s.Rules.Current(), r.URL.Query())
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	_, _ = io.WriteString(w, text) // an error means that the client has left
+}
+
+// explanation answers a query with a domain and descriptors, which come repeated or one to a line.
+func explanation(set *descriptors.Set, query url.Values) (string, error) {
+	var list [][]descriptors.Entry
+	for line := range strings.Lines(strings.Join(query["descriptor"], "\n")) {
+		if strings.TrimSpace(line) == "" {
+			continue
+		}
+		if len(list) == maxDescriptors {
+			return "", fmt.Errorf("give at most %d descriptors", maxDescriptors)
+		}
+		entries, err := descriptors.ParseDescriptor(strings.TrimRight(line, "\r\n"))
+		if err != nil {
+			return "", err
+		}
+		list = append(list, entries)
+	}
+	if query.Get("domain") == "" || len(list) == 0 {
+		return "", errors.New("give a domain and a descriptor, as in /explain?domain=shop&descriptor=path=/cart,user=ann")
+	}
+	return set.Explain(query.Get("domain"), list).String(), nil
+}

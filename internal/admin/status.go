@@ -1,0 +1,138 @@
+package admin
+
+import (
+	"bytes"
+	"cmp"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ext-limiter/ext-limiter/descriptors"
+	"github.com/ext-limiter/ext-limiter/engine"
+	"github.com/ext-limiter/ext-limiter/internal/metrics"
+)
+
+// The most rows that the page shows.
+const (
+	maxRules = 50
+	maxRows  = 12
+)
+
+// page is what the template shows.
+type page struct {
+	Config
+	Now     time.Time
+	Set     *descriptors.Set
+	Reload  descriptors.Status
+	Stats   engine.Stats
+	Shadow  bool
+	Live    bool // the page reloads itself
+	Filter  string
+	Explain explainBox
+
+	Domains                     rows[*descriptors.Domain]
+	RuleRows                    rows[ruleRow]
+	Breakers                    rows[metrics.Breaker]
+	Refused, Unmatched, Unknown rows[metrics.Sighting]
+}
+
+type explainBox struct {
+	Domain, Descriptors string
+	Answer              string
+	Err                 error
+}
+
+type ruleRow struct {
+	metrics.RuleReport
+	Admitted, Refused, Waited chart
+}
+
+// rows is the head of a list.
+type rows[T any] struct {
+	Shown []T
+	More  int
+}
+
+func head[T any](all []T, n int) rows[T] {
+	n = min(n, len(all))
+	return rows[T]{all[:n], len(all) - n}
+}
+
+func (s *server) status(w http.ResponseWriter, r *http.Request) {
+	query, now := r.URL.Query(), time.Now()
+	report := s.Metrics.Report(now)
+	p := page{
+		Config: s.Config,
+		Now:    now,
+		Set:    s.Rules.Current(),
+		Reload: s.Rules.Status(),
+		Stats:  s.Engine.Stats(),
+		Shadow: report.Shadow,
+		Live:   query.Has("live"),
+		Filter: query.Get("filter"),
+	}
+	p.fill(report)
+	p.Explain = explainBox{Domain: query.Get("domain"), Descriptors: strings.Join(query["descriptor"], "\n")}
+	if query.Has("descriptor") {
+		p.Explain.Answer, p.Explain.Err = explanation(p.Set, query)
+	} else if p.Explain.Domain == "" {
+		p.Explain.Domain = p.Set.Domains()[0].Name
+	}
+
+	var html bytes.Buffer
+	if err := s.page.Execute(&html, &p); err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	_, _ = html.WriteTo(w) // an error means that the client has left
+}
+
+// fill takes from a report what fits the filter, the most telling first.
+func (p *page) fill(report metrics.Report) {
+	var rules []ruleRow
+	for _, r := range report.Rules {
+		if p.fits(r.Domain, r.Label) {
+			rules = append(rules, ruleRow{
+				r,
+				newChart(r.History, func(p metrics.Point) uint32 { return p.Admitted }),
+				newChart(r.History, func(p metrics.Point) uint32 { return p.Refused + p.Shadowed }),
+				newChart(r.History, func(p metrics.Point) uint32 { return p.Waited }),
+			})
+		}
+	}
+	slices.SortFunc(rules, func(a, b ruleRow) int {
+		return cmp.Or(cmp.Compare(b.Refused.Total, a.Refused.Total), cmp.Compare(b.Admitted.Total, a.Admitted.Total),
+			cmp.Compare(a.Domain, b.Domain), cmp.Compare(a.Label, b.Label))
+	})
+	p.RuleRows = head(rules, maxRules)
+	p.Domains = head(p.Set.Domains(), maxRules)
+
+	breakers := slices.DeleteFunc(report.Breakers, func(b metrics.Breaker) bool { return !p.fitsSubject(b.Subject) })
+	slices.SortStableFunc(breakers, func(a, b metrics.Breaker) int {
+		return cmp.Or(cmp.Compare(a.Domain, b.Domain), cmp.Compare(a.Rule, b.Rule))
+	})
+	p.Breakers = head(breakers, maxRows)
+
+	most := func(a, b metrics.Sighting) int { return cmp.Compare(b.Count, a.Count) }
+	latest := func(a, b metrics.Sighting) int { return b.Last.Compare(a.Last) }
+	p.Refused = p.top(report.Refused, most)
+	p.Unmatched = p.top(report.Unmatched, latest)
+	p.Unknown = p.top(report.Unknown, latest)
+}
+
+func (p *page) top(all []metrics.Sighting, order func(a, b metrics.Sighting) int) rows[metrics.Sighting] {
+	all = slices.DeleteFunc(all, func(s metrics.Sighting) bool { return !p.fitsSubject(s.Subject) })
+	slices.SortStableFunc(all, order)
+	return head(all, maxRows)
+}
+
+func (p *page) fitsSubject(s metrics.Subject) bool {
+	return p.fits(s.Domain, s.Rule, descriptors.FormatDescriptor(s.Entries))
+}
+
+func (p *page) fits(texts ...string) bool {
+	filter := strings.ToLower(p.Filter)
+	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(strings.ToLower(text), filter) })
+}
