@@ -1,0 +1,23 @@
+FROM golang:1.26.8-bookworm AS build
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+ARG VERSION=dev
+RUN CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /out/ ./cmd/ext-limiter ./envoy/demo
+
+FROM scratch AS base
+# For a Redis behind TLS.
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build /out/ext-limiter /usr/local/bin/
+# By number, or Kubernetes cannot tell that it is not root.
+USER 65532:65532
+
+# For docker-compose.yml: adds the demo's upstream and health check.
+FROM base AS demo
+COPY --from=build /out/demo /usr/local/bin/
+
+FROM base
+EXPOSE 8080 8081
+ENTRYPOINT ["ext-limiter"]
+CMD ["serve", "--rules", "/etc/ext-limiter"]
