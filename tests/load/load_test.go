@@ -46,7 +46,7 @@ func TestRunAgainstGRPC(t *testing.T) {
 			}
 			s := grpc.NewServer(tc.opts...)
 			rls.RegisterRateLimitServiceServer(s, &thirds{})
-			go s.Serve(l)
+			go func() { _ = s.Serve(l) }()
 			defer s.Stop()
 			body := RLSRequest("d", Descriptor{{"k", strings.Repeat("v", tc.size)}})
 			r := Run(Options{Addr: l.Addr().String(), Method: RLSMethod, Bodies: [][]byte{body}, Conns: 2, Streams: 8, Requests: 300, Duration: 10 * time.Second})
