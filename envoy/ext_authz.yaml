@@ -83,6 +83,8 @@ static_resources:
       # Each queued request is an open call. Past the default of 1024, Envoy admits requests unchecked.
       circuit_breakers:
         thresholds: [{max_requests: 100000, max_pending_requests: 100000}]
+      # Steers around a replica that is stopping, before it closes its port.
+      health_checks: [{grpc_health_check: {}, timeout: 1s, interval: 0.5s, no_traffic_interval: 0.5s, unhealthy_threshold: 1, healthy_threshold: 1}]
       typed_extension_protocol_options:
         envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
           "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
@@ -95,6 +97,7 @@ static_resources:
 
     # The same service on a connection of its own, so that outcomes never wait behind checks.
     - name: limiter_outcomes
+      health_checks: [{grpc_health_check: {}, timeout: 1s, interval: 0.5s, no_traffic_interval: 0.5s, unhealthy_threshold: 1, healthy_threshold: 1}]
       typed_extension_protocol_options:
         envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
           "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions

@@ -43,7 +43,7 @@ static_resources:
                       # Waiting for trailers keeps the stream, and so the slot, until the response ends.
                       processing_mode: {response_trailer_mode: SEND}
                       request_attributes: [source.address, connection.uri_san_peer_certificate, connection.dns_san_peer_certificate, connection.subject_peer_certificate]
-                      response_attributes: [response.flags, response.code_details]
+                      response_attributes: [response.flags, response.code_details, upstream.request_attempt_count]
                       metadata_options:
                         # Verified claims, for jwt.CLAIM sources.
                         forwarding_namespaces: {untyped: [envoy.filters.http.jwt_authn]}
@@ -69,6 +69,8 @@ static_resources:
       # Each request in flight is an open stream. Past the default of 1024, Envoy admits requests unchecked.
       circuit_breakers:
         thresholds: [{max_requests: 100000, max_pending_requests: 100000}]
+      # Steers around a replica that is stopping, before it closes its port.
+      health_checks: [{grpc_health_check: {}, timeout: 1s, interval: 0.5s, no_traffic_interval: 0.5s, unhealthy_threshold: 1, healthy_threshold: 1}]
       typed_extension_protocol_options:
         envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
           "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
