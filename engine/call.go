@@ -1,0 +1,66 @@
+package engine
+
+import (
+	"math"
+	"time"
+
+	"github.com/ext-limiter/ext-limiter/engine/ledger"
+)
+
+// Key names a subject, such as one user, in a fixed size.
+type Key = ledger.Key
+
+// KeyOf returns the key for text. Nobody can find two texts with one key.
+func KeyOf(text []byte) Key { return ledger.KeyOf(text) }
+
+// NoDeadline is the MaxWait of a call that can wait as long as its rules allow.
+const NoDeadline time.Duration = math.MaxInt64
+
+// Call is one request for admission to all of its entries at once.
+type Call struct {
+	Entries []Entry
+
+	Origin   string // who calls
+	Entrance string // which way the call came in
+	Priority bool
+
+	MaxWait  time.Duration // a call that would have to wait longer is refused
+	Patience time.Duration // how long to wait for the store before deciding without it; default DefaultPatience
+
+	// Followed promises that this engine will hear how the call ended, so its
+	// concurrency rules need never give way for lack of outcomes.
+	Followed bool
+}
+
+// Entry is a call's use of one resource.
+type Entry struct {
+	Resource *Resource // nil has no rules, which matters only with Quota
+	Key      Key       // the subject whose counts apply; zero means the resource as a whole
+	Hits     uint64
+	Use      Use
+
+	// Quota entries refuse the call only when the flow rules of all of them do.
+	Quota bool
+	// Without is a rule of the resource that is neither checked nor charged.
+	Without *Rule
+}
+
+// Use is what an entry does with its hits.
+type Use uint8
+
+// The uses. Read, Report and Refund touch windows only.
+const (
+	Admit  Use = iota // spend the hits if the call is admitted
+	Stated            // as Admit, but a Postpaid window charges them in any case
+	Read              // spend nothing; refused only by a count that is past its limit
+	Report            // the hits are already spent: charge them, even past the limit
+	Refund            // take the hits back, never below zero
+)
+
+// Outcome is how an admitted call ended.
+type Outcome struct {
+	Latency time.Duration // without the decision's wait
+	Status  int           // the HTTP status, if one was seen
+	Failed  bool          // a failure whatever the status
+	Unsent  bool          // it never went upstream: free its slots and record nothing
+}

@@ -1,0 +1,142 @@
+package ledger
+
+import (
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	beatTicks   = 10 // between heartbeats, which are also the probes of a store that is down
+	secondTicks = uint64(time.Second / tick)
+
+	// Replicas are counted over this many seconds, so that one that misses a
+	// beat is not taken for gone.
+	countSeconds = 3
+
+	// Epochs are drawn from [epochMin, 2*epochMin). Under a cap of 2*epochMin-1
+	// the first replica's fits, and no second one.
+	epochMin = 1 << 40
+)
+
+var (
+	errUnreached = errors.New("not connected")
+	errForeign   = errors.New("foreign data under the key prefix")
+)
+
+// link is what a replica knows of the store and of the other replicas.
+type link struct {
+	epoch atomic.Int64
+
+	down     error // nil while the store answers
+	replicas int64
+	beatDue  bool
+	counted  int64 // the last second in which this replica added itself
+	upSince  int64
+
+	// A store can answer and still fail some calls. One such second may be this
+	// process's own stall; two in a row are reported.
+	trouble, lasting error
+	troubled         bool
+
+	exchanges, failures uint64
+	busy                time.Duration
+
+	announced, announcedUp bool // used only between exchanges
+}
+
+func (k *link) tick(ticks uint64) {
+	k.beatDue = k.beatDue || ticks%beatTicks == 0
+	if ticks%secondTicks == 0 {
+		if k.lasting = nil; k.troubled {
+			k.lasting = k.trouble
+		}
+		k.troubled, k.trouble = k.trouble != nil, nil
+	}
+}
+
+// beat returns the heartbeat's ops if one is due. The first is a write, so a
+// store that is full or read-only stays down. The second counts this replica,
+// and needs the store's time to have been learnt.
+func (k *link) beat(now int64) []Op {
+	if !k.beatDue {
+		return nil
+	}
+	k.beatDue = false
+	epoch := Op{
+		Row:  Row{Key: KeyOf([]byte("epoch")), TTL: time.Hour},
+		Want: epochMin + rand.Int64N(epochMin), Cap: 2*epochMin - 1, Bounded: true,
+	}
+	if k.down != nil {
+		return []Op{epoch}
+	}
+	second := int64(seconds(now))
+	count := Op{Row: Row{Key: KeyOf([]byte("replicas")), Keep: second - countSeconds, TTL: time.Minute}, Cell: second}
+	if k.counted != second {
+		k.counted, count.Want = second, 1
+	}
+	return []Op{epoch, count}
+}
+
+// hear takes in the replies to a heartbeat.
+func (k *link) hear(replies []Reply, now int64) error {
+	if replies[0].Foreign {
+		return errForeign
+	}
+	k.epoch.Store(replies[0].Cells.At(0))
+	if k.down != nil {
+		k.upSince, k.beatDue = now, true
+		return nil
+	}
+	if replies[1].Foreign {
+		return errForeign
+	}
+	// After an outage the others need a moment to be counted again.
+	if now-k.upSince > countSeconds*int64(time.Second) {
+		k.replicas = 1
+	}
+	for back := range int64(countSeconds) {
+		k.replicas = max(k.replicas, replies[1].Cells.At(k.counted-back))
+	}
+	return nil
+}
+
+func (k *link) record(took time.Duration, err error) {
+	k.down = err
+	k.exchanges++
+	k.busy += took
+	if err != nil {
+		k.failures++
+	}
+}
+
+// health returns why calls are decided without the store, or nil.
+func (k *link) health() error {
+	if k.down != nil {
+		return k.down
+	}
+	return k.lasting
+}
+
+// announce logs each change of health once.
+func (k *link) announce(log *slog.Logger, health error) {
+	if k.announced && k.announcedUp == (health == nil) {
+		return
+	}
+	k.announced, k.announcedUp = true, health == nil
+	if health == nil {
+		log.Info("sharing limits through the store")
+	} else {
+		log.Warn("the store is unavailable: each replica enforces its share of the limits", "cause", health)
+	}
+}
+
+func (k *link) describe(s *Stats) {
+	s.Shared, s.StoreUp, s.Replicas = true, k.health() == nil, int(k.replicas)
+	s.Exchanges, s.FailedExchanges, s.ExchangeTime = k.exchanges, k.failures, k.busy
+	if !s.StoreUp {
+		s.StoreError = k.health().Error()
+	}
+}

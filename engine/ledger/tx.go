@@ -1,0 +1,205 @@
+package ledger
+
+import (
+	"slices"
+	"time"
+)
+
+// Tx is a transaction. Its changes are put off to its end, where all that have
+// not been dropped take effect together.
+type Tx struct {
+	Now int64 // nanoseconds since the epoch
+
+	table  *table
+	fleet  *fleet
+	writes []write
+
+	reads     []Row     // shared rows whose view is too old to go by
+	earmarks  []earmark // what the store granted to earlier runs of this job
+	impatient bool      // the store will not be asked
+	alone     bool      // a shared row was used without the store
+}
+
+type write struct {
+	Op
+	funds   funds
+	earmark *earmark
+}
+
+// funds says what a write to a shared row is paid from.
+type funds uint8
+
+const (
+	onCredit  funds = iota // the store is told afterwards
+	overdrawn              // so too, but it is out of reach and other replicas do the same
+	leased                 // a lease that this replica holds
+	earmarked              // a grant to this very job
+	unfunded               // nothing yet: the store must be asked
+)
+
+func (tx *Tx) begin(now int64, earmarks []earmark, impatient bool) *Tx {
+	tx.Now, tx.earmarks, tx.impatient, tx.alone = now, earmarks, impatient, false
+	tx.writes, tx.reads = tx.writes[:0], tx.reads[:0]
+	return tx
+}
+
+func (tx *Tx) shares(row *Row) bool { return tx.fleet != nil && row.Share != Local }
+
+// Grace is how long cells must be kept past their use, for the sake of jobs
+// that are run again as of their arrival and of replicas whose ops come late.
+func (tx *Tx) Grace() time.Duration {
+	if tx.fleet == nil {
+		return 0
+	}
+	return grace
+}
+
+// Apart reports whether other replicas use rows of this kind, and the store is
+// down, so that what they learn does not arrive here.
+func (tx *Tx) Apart(share Share) bool {
+	return tx.fleet != nil && share != Local && tx.fleet.link.down != nil && tx.fleet.link.replicas > 1
+}
+
+// Read returns a row as it was before this transaction.
+func (tx *Tx) Read(row *Row) Cells {
+	if tx.shares(row) {
+		a := tx.fleet.account(row, tx.Now)
+		a.watched = true
+		tx.needView(a, viewLife)
+	}
+	return tx.table.get(row.Key, tx.Now)
+}
+
+// Taken is the answer to [Tx.Take].
+type Taken struct {
+	OK    bool
+	Used  int64 // before this op, and at least its Floor
+	Mine  int64 // how much of Used this transaction adds, and would drop
+	Cells Cells // as from Read
+	Blind bool  // decided without the store, while other replicas may do the same
+}
+
+// Take adds op.Want if it fits under op.Cap.
+func (tx *Tx) Take(op *Op) Taken {
+	t := Taken{Cells: tx.table.get(op.Key, tx.Now)}
+	t.Used = t.Cells.Sum(op.From)
+	var pending int64
+	for i := range tx.writes {
+		w := &tx.writes[i]
+		if w.Key != op.Key || w.Cell < op.From {
+			continue
+		}
+		if w.funds != earmarked { // the view has those already
+			t.Used = max(t.Used, w.Floor) + w.Want
+			pending += w.Want
+		}
+		if !w.Firm {
+			t.Mine += w.Want
+		}
+	}
+	t.Used = max(t.Used, op.Floor)
+	t.OK = op.Want <= op.Cap-t.Used
+	if tx.shares(&op.Row) {
+		tx.takeShared(op, pending, &t)
+	} else if t.OK {
+		tx.Post(op)
+	}
+	return t
+}
+
+// takeShared finds the funds for an op that fits the view, or makes sure that
+// the view is recent enough to refuse by.
+func (tx *Tx) takeShared(op *Op, pending int64, t *Taken) {
+	if e := tx.findEarmark(op); e != nil {
+		t.Used, t.OK = e.used, true
+		tx.writes = append(tx.writes, write{*op, earmarked, e})
+		return
+	}
+	a := tx.fleet.account(&op.Row, tx.Now)
+	funds := unfunded
+	switch {
+	case t.OK && a.lease.covers(op, pending):
+		funds = leased
+	case tx.cutOff(a):
+		funds, tx.alone, t.Blind = overdrawn, true, tx.fleet.link.replicas > 1
+	case op.Share == Mirror:
+		funds, a.watched = onCredit, true
+	case !t.OK && op.Pinned:
+		tx.needView(a, pinnedViewLife)
+	default:
+		tx.needView(a, viewLife)
+	}
+	if t.OK {
+		tx.writes = append(tx.writes, write{Op: *op, funds: funds})
+	}
+}
+
+func (tx *Tx) findEarmark(op *Op) *earmark {
+	for i := range tx.earmarks {
+		e := &tx.earmarks[i]
+		if e.Key == op.Key && e.Cell == op.Cell && e.Want == op.Want && op.Want <= op.Cap-e.used && !tx.spends(e) {
+			return e
+		}
+	}
+	return nil
+}
+
+func (tx *Tx) spends(e *earmark) bool {
+	return slices.ContainsFunc(tx.writes, func(w write) bool { return w.earmark == e })
+}
+
+// cutOff reports whether the store cannot be asked about a row now.
+func (tx *Tx) cutOff(a *account) bool {
+	return tx.fleet.link.down != nil || a.foreign || tx.impatient && a.Share == Exact
+}
+
+func (tx *Tx) needView(a *account, life time.Duration) {
+	switch {
+	case tx.Now-a.seen <= int64(life):
+	case tx.cutOff(a):
+		tx.alone = true
+	case a.Share == Exact:
+		tx.reads = append(tx.reads, a.Row)
+	}
+}
+
+// Post adds op.Want without asking whether it fits.
+func (tx *Tx) Post(op *Op) { tx.writes = append(tx.writes, write{Op: *op}) }
+
+// Mark returns a point to which the transaction can be wound back.
+func (tx *Tx) Mark() int { return len(tx.writes) }
+
+// Drop discards the changes made since mark, except the firm ones.
+func (tx *Tx) Drop(mark int) {
+	kept := slices.DeleteFunc(tx.writes[mark:], func(w write) bool { return !w.Firm })
+	tx.writes = tx.writes[:mark+len(kept)]
+}
+
+// waits reports whether the transaction cannot end without the store.
+func (tx *Tx) waits() bool {
+	if tx.fleet == nil {
+		return false
+	}
+	for i := range tx.writes {
+		if tx.writes[i].funds == unfunded {
+			return true
+		}
+	}
+	return len(tx.reads) > 0
+}
+
+func (tx *Tx) commit() {
+	// Last first, since a register can only be wound back in that order.
+	for i := len(tx.earmarks) - 1; i >= 0; i-- {
+		if e := &tx.earmarks[i]; !tx.spends(e) {
+			tx.fleet.handBack(e, tx.Now)
+		}
+	}
+	for i := range tx.writes {
+		w := &tx.writes[i]
+		if tx.shares(&w.Row) {
+			tx.fleet.book(w, tx.Now)
+		}
+		tx.table.apply(&w.Op, tx.Now)
+	}
+}

@@ -1,0 +1,84 @@
+package engine
+
+import (
+	"cmp"
+	"strconv"
+	"time"
+
+	"github.com/ext-limiter/ext-limiter/engine/ledger"
+)
+
+const (
+	week        = 7 * 24 * time.Hour
+	firstMonday = 4 * 24 * time.Hour // after the epoch, which was a Thursday
+)
+
+// shape cuts time into numbered buckets, of which a window spans the latest few.
+type shape struct {
+	buckets int64
+	width   int64 // nanoseconds, or zero for months
+	offset  int64 // when bucket zero starts
+	months  int64
+}
+
+func newShape(per Period, buckets int) shape {
+	switch {
+	case per.Months > 0:
+		return shape{buckets: 1, months: int64(per.Months)}
+	case per.Weeks > 0:
+		return shape{buckets: 1, width: int64(per.Weeks) * int64(week), offset: int64(firstMonday)}
+	}
+	return shape{buckets: int64(buckets), width: max(int64(cmp.Or(per.Duration, time.Second))/int64(buckets), 1)}
+}
+
+func (s shape) String() string {
+	var text []byte
+	for _, n := range [...]int64{s.buckets, s.width, s.offset, s.months} {
+		text = strconv.AppendInt(append(text, ' '), n, 10)
+	}
+	return string(text)
+}
+
+func (s *shape) bucket(at int64) int64 {
+	if s.months == 0 {
+		return (at - s.offset) / s.width
+	}
+	year, month, _ := time.Unix(0, at).UTC().Date()
+	return (int64(year-1970)*12 + int64(month-1)) / s.months
+}
+
+func (s *shape) start(bucket int64) int64 {
+	if s.months == 0 {
+		return bucket*s.width + s.offset
+	}
+	return time.Date(1970, time.Month(bucket*s.months+1), 1, 0, 0, 0, 0, time.UTC).UnixNano()
+}
+
+// lasts returns how long after now a bucket leaves the window.
+func (s *shape) lasts(bucket, now int64) time.Duration {
+	return time.Duration(s.start(bucket+s.buckets) - now)
+}
+
+// op returns an op that adds nothing yet to the current bucket of a row.
+func (s *shape) op(tx *ledger.Tx, row ledger.Row) ledger.Op {
+	current := s.bucket(tx.Now)
+	from := current - s.buckets + 1
+	row.Keep, row.TTL = from, s.lasts(current, tx.Now)
+	if grace := tx.Grace(); grace > 0 {
+		row.Keep = s.bucket(tx.Now-int64(grace)) - s.buckets + 1
+	}
+	return ledger.Op{Row: row, Cell: current, From: from}
+}
+
+// sum returns the count of a row's window.
+func (s *shape) sum(tx *ledger.Tx, row ledger.Row) int64 {
+	op := s.op(tx, row)
+	return tx.Read(&op.Row).Sum(op.From)
+}
+
+// add adds n to a row's window.
+func (s *shape) add(tx *ledger.Tx, row ledger.Row, n int64) {
+	op := s.op(tx, row)
+	op.Want = min(n, ledger.MaxCount)
+	tx.Post(&op)
+}
