@@ -27,7 +27,8 @@ type call struct {
 	rules *descriptors.Set
 
 	// Set by the door.
-	in       string // the undecoded message
+	in       string      // the undecoded message
+	http     httpRequest // what ext_authz and ext_proc build request from
 	request  descriptors.Request
 	followed bool // the door itself will report the outcome
 	out      writer
@@ -69,7 +70,7 @@ func (s *Server) begin(c *call) {
 // any wait. A zero deadline is none. It fails only if the caller has left, and
 // then the call holds nothing in the engine.
 func (s *Server) decide(ctx context.Context, c *call, deadline time.Time) error {
-	if limit := oversize(&c.request); limit != "" {
+	if limit := Oversize(&c.request); limit != "" {
 		s.Metrics.BadRequest(c.door, limit)
 		c.refusal = refusal{verdict: engine.Flow, reason: limit}
 	} else {
@@ -103,6 +104,7 @@ func (s *Server) judge(c *call, deadline time.Time) {
 	s.Engine.Decide(c.now, asked, &c.decision)
 	c.judged = true
 	s.Metrics.Decided(c.now, &c.request, &c.match, &c.decision)
+	s.noticeWiring(c)
 	if c.decision.Verdict == engine.Pass {
 		return
 	}

@@ -20,8 +20,8 @@ const (
 // DefaultMaxHeld is how many calls may wait at once unless [Config] says otherwise.
 const DefaultMaxHeld = 20_000
 
-// oversize names the limit that req is past, if there is one.
-func oversize(req *descriptors.Request) string {
+// Oversize names the limit on size that req is past, if there is one. The doors refuse such a request.
+func Oversize(req *descriptors.Request) string {
 	if len(req.Descriptors) > maxDescriptors {
 		return "too_many_descriptors"
 	}

@@ -45,7 +45,7 @@ func ParseJSON(text []byte, req *descriptors.Request) error {
 }
 
 // readRequest decodes a RateLimitRequest. Of too many descriptors or entries it
-// keeps just enough for oversize to notice.
+// keeps just enough for Oversize to notice.
 func readRequest(message string, req *descriptors.Request) error {
 	*req = descriptors.Request{Descriptors: req.Descriptors[:0]}
 	r := reader{rest: message}

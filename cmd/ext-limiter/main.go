@@ -4,6 +4,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"regexp"
 	"runtime/debug"
 
 	"github.com/alecthomas/kong"
@@ -30,7 +31,9 @@ Examples:
 func main() {
 	parser := newParser(new(cli))
 	command, err := parser.Parse(os.Args[1:])
-	parser.FatalIfErrorf(err)
+	if err != nil {
+		parser.Fatalf("%s; see --help", withoutPasswords(err))
+	}
 	if err := command.Run(); err != nil {
 		// With no prefix, so that editors can follow a file:line:column.
 		fmt.Fprintln(os.Stderr, err)
@@ -44,10 +47,14 @@ func newParser(c *cli) *kong.Kong {
 		kong.Description(description),
 		kong.DefaultEnvars("EXT_LIMITER"),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
-		kong.ShortUsageOnError(),
 		kong.Vars{"version": "ext-limiter " + buildVersion()},
 		serveDefaults(),
 	)
+}
+
+// withoutPasswords spells a usage error, which may quote a misplaced Redis URL.
+func withoutPasswords(err error) string {
+	return regexp.MustCompile(`://.*`).ReplaceAllString(err.Error(), "://...")
 }
 
 func buildVersion() string {

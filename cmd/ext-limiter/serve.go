@@ -35,9 +35,10 @@ type serveCmd struct {
 	Redis       string `placeholder:"URL" group:"Replicas" help:"Share state through this Redis: redis://, redis+sentinel:// or redis+cluster://, and rediss for TLS. If it has a password, use the variable."`
 	RedisPrefix string `default:"ext-limiter" group:"Replicas" help:"Start of every Redis key. Replicas with the same prefix share their limits."`
 
-	TLSCert     string `name:"tls-cert" placeholder:"FILE" group:"TLS on the gRPC port" help:"PEM certificate chain. All three files may rotate."`
-	TLSKey      string `name:"tls-key" placeholder:"FILE" group:"TLS on the gRPC port" help:"PEM private key."`
-	TLSClientCA string `name:"tls-client-ca" placeholder:"FILE" group:"TLS on the gRPC port" help:"Demand client certificates signed by these PEM authorities. Turns /json off."`
+	TLSCert      string   `name:"tls-cert" placeholder:"FILE" group:"TLS on the gRPC port" help:"PEM certificate chain. All three files may rotate."`
+	TLSKey       string   `name:"tls-key" placeholder:"FILE" group:"TLS on the gRPC port" help:"PEM private key."`
+	TLSClientCA  string   `name:"tls-client-ca" placeholder:"FILE" group:"TLS on the gRPC port" help:"Demand client certificates signed by these PEM authorities. Turns /json off."`
+	TLSClientSAN []string `name:"tls-client-san" placeholder:"NAME" group:"TLS on the gRPC port" help:"Let in only clients whose certificate has one of these DNS or URI names."`
 
 	MaxKeys int `default:"4000000" group:"Limits" help:"Most keys kept in memory. Past it, those that matter least are forgotten."`
 	MaxHeld int `default:"${max_held}" group:"Limits" help:"Most calls waiting at once. Past it, a call that would wait is refused."`
@@ -73,6 +74,8 @@ func (c *serveCmd) Validate() error {
 		return errors.New("give both --tls-cert and --tls-key, or neither")
 	case c.TLSClientCA != "" && c.TLSCert == "":
 		return errors.New("--tls-client-ca needs --tls-cert and --tls-key")
+	case len(c.TLSClientSAN) > 0 && c.TLSClientCA == "":
+		return errors.New("--tls-client-san needs --tls-client-ca")
 	}
 	return nil
 }
@@ -155,7 +158,7 @@ func (c *serveCmd) tlsConfig(log *slog.Logger) (*tls.Config, error) {
 	if c.TLSCert == "" {
 		return nil, nil
 	}
-	config, err := certs.Open(certs.Files{Cert: c.TLSCert, Key: c.TLSKey, ClientCA: c.TLSClientCA}, log)
+	config, err := certs.Open(certs.Files{Cert: c.TLSCert, Key: c.TLSKey, ClientCA: c.TLSClientCA, ClientNames: c.TLSClientSAN}, log)
 	if err != nil {
 		return nil, fmt.Errorf("%w; check the --tls-* flags", err)
 	}

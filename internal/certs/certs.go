@@ -7,14 +7,22 @@ package certs
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"log/slog"
+	"net/url"
 	"os"
+	"slices"
 	"sync"
 )
 
-// Files names the PEM files. With ClientCA, clients need a certificate that it signed.
-type Files struct{ Cert, Key, ClientCA string }
+// Files names the PEM files, and which clients they let in.
+type Files struct {
+	Cert, Key string
+
+	ClientCA    string   // if set, a client needs a certificate that it signed
+	ClientNames []string // if any, that certificate must have one of them as a DNS or URI name
+}
 
 // contents is the text of each of the Files.
 type contents struct{ cert, key, clientCA string }
@@ -80,6 +88,21 @@ func (f *follower) loadLocked() (changed bool, err error) {
 			return false, fmt.Errorf("%s holds no PEM certificate", f.files.ClientCA)
 		}
 	}
+	if len(f.files.ClientNames) > 0 {
+		config.VerifyConnection = f.checkName
+	}
 	f.loaded, f.config = now, config
 	return true, nil
+}
+
+func (f *follower) checkName(state tls.ConnectionState) error {
+	for _, chain := range state.VerifiedChains {
+		for _, name := range f.files.ClientNames {
+			isName := func(u *url.URL) bool { return u.String() == name }
+			if slices.Contains(chain[0].DNSNames, name) || slices.ContainsFunc(chain[0].URIs, isName) {
+				return nil
+			}
+		}
+	}
+	return errors.New("the client's certificate has none of the allowed names")
 }
