@@ -1,0 +1,107 @@
+package descriptors
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Explanation says what a set makes of some descriptors, and why.
+type Explanation struct{ lines []string }
+
+// String renders the explanation as lines of plain text.
+func (e Explanation) String() string { return strings.Join(e.lines, "\n") + "\n" }
+
+func (e *Explanation) say(format string, args ...any) {
+	e.lines = append(e.lines, fmt.Sprintf(format, args...))
+}
+
+// Explain matches descriptors as Match does, and says why.
+func (s *Set) Explain(domain string, descriptors [][]Entry) Explanation {
+	req := Request{Domain: domain}
+	for _, entries := range descriptors {
+		req.Descriptors = append(req.Descriptors, Descriptor{Entries: entries})
+	}
+	var (
+		e Explanation
+		m Match
+	)
+	if s.Match(&req, &m); m.Domain == nil {
+		e.unknownDomain(s, domain)
+		return e
+	}
+	for i, entries := range descriptors {
+		e.say("%s", FormatDescriptor(entries))
+		m.setPath(entries)
+		switch n := m.walk(); {
+		case n != nil:
+			e.matched(n, &m)
+		case m.Results[i].Matched:
+			e.say("  describes the whole call, and is not matched against entries")
+		default:
+			e.unmatched(&m)
+		}
+	}
+	if system := &m.Domain.system; len(system.Rules) > 0 && !m.report {
+		e.say("every request enters system (%s)", system.At)
+		e.rules(system.Rules, nil)
+	}
+	return e
+}
+
+func (e *Explanation) unknownDomain(s *Set, name string) {
+	e.say("unknown domain %s: nothing is limited", quote(name))
+	if meant, found := nearest(name, maps.Keys(s.byName)); found {
+		e.say("  did you mean %s?%s", quote(meant), difference(name, meant))
+	}
+	names := slices.Sorted(maps.Keys(s.byName))
+	if len(names) > maxCandidates {
+		names = append(names[:maxCandidates], "...")
+	}
+	e.say("  the domains are: %s", strings.Join(names, ", "))
+}
+
+func (e *Explanation) matched(n *node, m *Match) {
+	e.say("  matches %s (%s)", n.Name, n.At)
+	if n.unlimited {
+		e.say("  its rate_limit is unlimited")
+	}
+	if len(n.Rules) > 0 {
+		e.say("  %s", counting(n))
+		e.rules(n.Rules, func(r Rule) bool { return r.Rule == n.limit && slices.Contains(m.replaced, n.limitName) })
+	}
+	if n.named != nil {
+		e.say("  enters resource %s (%s)", n.named.Name, n.named.At)
+		e.rules(n.named.Rules, nil)
+	}
+	if len(n.Rules) > 0 || n.named != nil || n.unlimited {
+		return
+	}
+	e.say("  the entry has no rules, so it limits nothing")
+	if children := n.children(); len(children) > 0 {
+		e.say("  the descriptor may be too short: only its last level is limited, and there are entries below")
+		e.candidates(children)
+	}
+}
+
+func counting(n *node) string {
+	how := "all that matches is one resource"
+	if n.Key.Hi|n.Key.Lo == 0 {
+		how = "each distinct descriptor is its own resource"
+	}
+	if n.quota {
+		how += ", and a quota"
+	}
+	return how
+}
+
+func (e *Explanation) rules(rules []Rule, replaced func(Rule) bool) {
+	for _, r := range rules {
+		note := ""
+		if replaced != nil && replaced(r) {
+			note = ", replaced in this request"
+		}
+		e.say("    %s: %s%s (%s)", r.Label, r, note, r.At)
+	}
+}

@@ -1,0 +1,98 @@
+package descriptors
+
+import (
+	"maps"
+	"slices"
+)
+
+// literalIndex finds, in one pass over a value, which of many literals it
+// holds, whatever the case of ASCII letters. It is an Aho-Corasick automaton.
+type literalIndex struct {
+	states []literalState // the first is the start, which no edge leads to
+	start  [256]int32     // the start's edges, since most bytes are read there
+}
+
+// literalState is a prefix of some literal.
+type literalState struct {
+	edges    []literalEdge
+	patterns []int // those that need the literal that ends here
+	fallback int32 // the longest proper suffix that is a state
+	output   int32 // the longest suffix, itself included, where a literal ends
+}
+
+type literalEdge struct {
+	on byte
+	to int32
+}
+
+// newLiteralIndex takes literals in lower case, each with the patterns that need it.
+func newLiteralIndex(wanted map[string][]int) *literalIndex {
+	x := &literalIndex{states: make([]literalState, 1)}
+	for _, literal := range slices.Sorted(maps.Keys(wanted)) {
+		var at int32
+		for _, c := range []byte(literal) {
+			if x.states[at].edge(c) == 0 {
+				x.states[at].edges = append(x.states[at].edges, literalEdge{c, int32(len(x.states))})
+				x.states = append(x.states, literalState{})
+			}
+			at = x.states[at].edge(c)
+		}
+		x.states[at].patterns, x.states[at].output = wanted[literal], at
+	}
+	// Shorter prefixes first, since a state's fallback follows from its parent's.
+	for queue := []int32{0}; len(queue) > 0; queue = queue[1:] {
+		for _, e := range x.states[queue[0]].edges {
+			s := &x.states[e.to]
+			if queue[0] == 0 {
+				x.start[e.on] = e.to
+			} else {
+				s.fallback = x.step(x.states[queue[0]].fallback, e.on)
+			}
+			if s.output == 0 {
+				s.output = x.states[s.fallback].output
+			}
+			queue = append(queue, e.to)
+		}
+	}
+	return x
+}
+
+func (s *literalState) edge(c byte) int32 {
+	for _, e := range s.edges {
+		if e.on == c {
+			return e.to
+		}
+	}
+	return 0
+}
+
+func (x *literalIndex) step(at int32, c byte) int32 {
+	for ; at != 0; at = x.states[at].fallback {
+		if next := x.states[at].edge(c); next != 0 {
+			return next
+		}
+	}
+	return x.start[c]
+}
+
+// find adds to found the patterns whose literal is in value.
+func (x *literalIndex) find(value string, found bitset) {
+	var at int32
+	for i := range len(value) {
+		at = x.step(at, byte(lowerRune(rune(value[i]))))
+		// A literal that was seen before came with all its suffixes.
+		for end := x.states[at].output; end != 0 && !found.has(x.states[end].patterns[0]); end = x.states[x.states[end].fallback].output {
+			for _, p := range x.states[end].patterns {
+				found.add(p)
+			}
+		}
+	}
+}
+
+// lowerRune lowers ASCII letters only, which keeps every other byte as it is.
+func lowerRune(r rune) rune {
+	if 'A' <= r && r <= 'Z' {
+		return r + 'a' - 'A'
+	}
+	return r
+}

@@ -1,0 +1,43 @@
+package descriptors
+
+import (
+	"hash/maphash"
+	"sync/atomic"
+
+	"github.com/ext-limiter/ext-limiter/engine"
+)
+
+// OverrideLabel is the Label of every rule that a descriptor brings along. No domain lists these.
+const OverrideLabel = "override"
+
+// overrides remembers the resources of recent overrides, each in the slot that
+// its hash picks. Losing one loses no count: that belongs to the subject.
+type overrides struct {
+	seed  maphash.Seed
+	slots [1024]atomic.Pointer[override]
+}
+
+type override struct {
+	overrideKey
+	resource *engine.Resource
+}
+
+type overrideKey struct {
+	domain *Domain
+	Override
+}
+
+func (c *overrides) resource(d *Domain, o Override) *engine.Resource {
+	key := overrideKey{d, o}
+	slot := &c.slots[maphash.Comparable(c.seed, key)%uint64(len(c.slots))]
+	if known := slot.Load(); known != nil && known.overrideKey == key {
+		return known.resource
+	}
+	rule := rateLimit(int64(o.Limit), o.Unit.times(max(o.Multiplier, 1)))
+	rule.Label = OverrideLabel
+	rules := engine.NewRuleSet()
+	resource := rules.Add(d.Name, "\x02override", []*engine.Rule{rule})
+	_ = rules.Link() // only relate can fail to link
+	slot.Store(&override{key, resource})
+	return resource
+}

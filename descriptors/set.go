@@ -1,0 +1,64 @@
+package descriptors
+
+import (
+	"fmt"
+
+	"github.com/ext-limiter/ext-limiter/engine"
+)
+
+// Set is the rules of a file or a folder.
+type Set struct {
+	rules   *engine.RuleSet
+	domains []*Domain
+	byName  map[string]*Domain
+	byHost  map[string]*Domain // "*.example.com" is kept as ".example.com", and "*" as ""
+	size    int
+
+	overrides overrides
+}
+
+// Rules returns the engine's view of the set.
+func (s *Set) Rules() *engine.RuleSet { return s.rules }
+
+// Domains returns the domains, in file order.
+func (s *Set) Domains() []*Domain { return s.domains }
+
+// Domain returns the domain of that name, or nil.
+func (s *Set) Domain(name string) *Domain { return s.byName[name] }
+
+// Len returns the number of rules.
+func (s *Set) Len() int { return s.size }
+
+// Domain is the rules of one domain.
+type Domain struct {
+	Name      string
+	Resources []*Resource // all that have rules: entries, named resources and system
+
+	root   node
+	system Resource
+	authz  [][]*source // one list for each descriptor
+}
+
+// Resource is a place in the files that has rules.
+type Resource struct {
+	Name  string // an entry's path, such as "path=/api*,user"; a resource's name; or "system"
+	At    Position
+	Rules []Rule
+	Key   engine.Key // the one subject, or zero where each distinct descriptor is its own
+
+	engine *engine.Resource // nil if there is nothing to enter
+}
+
+// Rule is a rule of the engine, and where it was written.
+type Rule struct {
+	*engine.Rule
+	At Position
+}
+
+// Position is a place in a rule file.
+type Position struct {
+	File         string
+	Line, Column int
+}
+
+func (p Position) String() string { return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column) }

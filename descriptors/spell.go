@@ -1,0 +1,55 @@
+package descriptors
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// ParseDescriptor reads "k=v,k=v". A key or value that holds a comma goes in double quotes.
+func ParseDescriptor(text string) ([]Entry, error) {
+	var entries []Entry
+	for rest, more := text, true; more; {
+		key, afterKey, hasValue := cutField(strings.TrimLeft(rest, " "), "=")
+		if !hasValue || key == "" || strings.Contains(key, ",") && !strings.Contains(rest, `"`) {
+			return nil, fmt.Errorf(`%s is not a descriptor; write key=value,key=value, and a value with a comma as key="a,b"`, quote(text))
+		}
+		var value string
+		value, rest, more = cutField(afterKey, ",")
+		entries = append(entries, Entry{key, value})
+	}
+	return entries, nil
+}
+
+// cutField is [strings.Cut] for text whose first field may be quoted.
+func cutField(text, separator string) (field, rest string, found bool) {
+	if quoted, err := strconv.QuotedPrefix(text); err == nil && quoted[0] == '"' {
+		if rest, found = strings.CutPrefix(text[len(quoted):], separator); found || rest == "" {
+			field, _ = strconv.Unquote(quoted)
+			return field, rest, found
+		}
+	}
+	return strings.Cut(text, separator)
+}
+
+// FormatDescriptor is the reverse of ParseDescriptor. Its result is printable UTF-8.
+func FormatDescriptor(entries []Entry) string {
+	steps := make([]string, len(entries))
+	for i, e := range entries {
+		steps[i] = spellKey(e.Key) + "=" + spellValue(e.Value)
+	}
+	return strings.Join(steps, ",")
+}
+
+func spellKey(key string) string     { return spell(key, `",=~ `) }
+func spellValue(value string) string { return spell(value, `",`) }
+
+// spell quotes text that would otherwise be ambiguous or hard to see.
+func spell(text, special string) string {
+	hidden := func(r rune) bool { return r == utf8.RuneError || !strconv.IsPrint(r) }
+	if strings.ContainsAny(text, special) || strings.ContainsFunc(text, hidden) || strings.TrimSpace(text) != text {
+		return strconv.Quote(text)
+	}
+	return text
+}

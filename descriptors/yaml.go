@@ -1,0 +1,140 @@
+package descriptors
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"iter"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// Limits on YAML, far above what rules need, that keep a small file from taking much time or memory.
+const (
+	maxNesting = 128       // levels of maps and lists
+	maxAliased = 2_000_000 // values that aliases add to a set; each 64 bytes of text counts as one more
+)
+
+// documents yields the documents of a file that are within the limits and not empty.
+func (d *decoder) documents(text []byte) iter.Seq[*yaml.Node] {
+	return func(yield func(*yaml.Node) bool) {
+		stream := yaml.NewDecoder(bytes.NewReader(text))
+		for {
+			var document yaml.Node
+			if err := stream.Decode(&document); err != nil {
+				if !errors.Is(err, io.EOF) {
+					d.syntaxFault(text, err)
+				}
+				return
+			}
+			for _, n := range document.Content {
+				if !isNull(n) && d.withinLimits(n, 1, nil) && !yield(n) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// withinLimits walks n as its aliases expand it; alias is the one that led here, if any.
+func (d *decoder) withinLimits(n *yaml.Node, depth int, alias *yaml.Node) bool {
+	if alias == nil && n.Kind == yaml.AliasNode {
+		alias = n
+	}
+	n = resolve(n)
+	if alias != nil {
+		if d.aliased += 1 + len(n.Value)/64; d.aliased > maxAliased {
+			d.fault(alias, "aliases expand to more than %d values; repeat less through them", maxAliased)
+			return false
+		}
+	}
+	if depth > maxNesting {
+		d.fault(n, "nested more than %d levels deep, or an alias contains itself; flatten it", maxNesting)
+		return false
+	}
+	for _, child := range n.Content {
+		if !d.withinLimits(child, depth+1, alias) {
+			return false
+		}
+	}
+	return true
+}
+
+func (d *decoder) syntaxFault(text []byte, err error) {
+	at, message := Position{d.file, 1, 1}, err.Error()
+	mend := "check the indentation, and quote text that holds any of : # * [ ] { }"
+	if bad, ok := errors.AsType[*yaml.LoadError](err); ok {
+		at.Line, at.Column, message = bad.Mark.Line, bad.Mark.Column, bad.Message
+		switch {
+		case bad.Stage == yaml.ReaderStage: // it knows only the offset
+			before := text[:min(bad.Mark.Index, len(text))]
+			at.Line, at.Column = 1+bytes.Count(before, []byte("\n")), len(before)-bytes.LastIndexByte(before, '\n')
+			mend = "save the file as UTF-8 text"
+		case strings.HasPrefix(line(text, at.Line), "\t") || strings.Contains(line(text, at.Line), " \t"):
+			mend = "indent with spaces, not tabs"
+		case strings.Contains(message, "anchor"):
+			mend = "quote a value that starts with *"
+		case strings.Contains(message, "escape"):
+			mend = "put text with backslashes in single quotes"
+		case bad.ContextMark.Line != 0 && bad.ContextMark.Line != at.Line:
+			message += " " + bad.ContextMsg + " that starts at " + Position{d.file, bad.ContextMark.Line, bad.ContextMark.Column}.String()
+		}
+	}
+	d.faultAt(at, "not valid YAML: %s; %s", message, mend)
+}
+
+func line(text []byte, number int) string {
+	for l := range bytes.Lines(text) {
+		if number--; number == 0 {
+			return string(l)
+		}
+	}
+	return ""
+}
+
+func resolve(n *yaml.Node) *yaml.Node {
+	if n.Kind == yaml.AliasNode {
+		return n.Alias
+	}
+	return n
+}
+
+func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
+
+// pairs returns the keys and values of a map in turn, with aliases and merge
+// keys resolved. It reports and leaves out a key that is repeated or not text.
+func (d *decoder) pairs(n *yaml.Node) []*yaml.Node {
+	pairs := make([]*yaml.Node, 0, len(n.Content))
+	seen := map[string]*yaml.Node{}
+	var merged []*yaml.Node
+	for i := 0; i+1 < len(n.Content); i += 2 {
+		key, value := resolve(n.Content[i]), resolve(n.Content[i+1])
+		switch first := seen[key.Value]; {
+		case key.Kind != yaml.ScalarNode:
+			d.fault(key, "a key must be text; if this is a template, render it first")
+		case key.ShortTag() == "!!merge" && value.Kind == yaml.SequenceNode:
+			merged = append(merged, value.Content...)
+		case key.ShortTag() == "!!merge":
+			merged = append(merged, value)
+		case first != nil:
+			d.fault(key, "%s is repeated from line %d; keep one, or start a new item with - or a new document with ---", quote(key.Value), first.Line)
+		default:
+			seen[key.Value] = key
+			pairs = append(pairs, key, value)
+		}
+	}
+	for _, m := range merged {
+		if m = resolve(m); m.Kind != yaml.MappingNode {
+			d.fault(m, "<< can only merge maps")
+			continue
+		}
+		for more := d.pairs(m); len(more) > 0; more = more[2:] {
+			if seen[more[0].Value] == nil {
+				seen[more[0].Value] = more[0]
+				pairs = append(pairs, more[:2]...)
+			}
+		}
+	}
+	return pairs
+}
