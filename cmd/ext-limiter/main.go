@@ -15,7 +15,9 @@ var version string
 
 // cli is the command line. Each subcommand has a file of its own.
 type cli struct {
-	Serve serveCmd `cmd:"" help:"Run the service."`
+	Serve   serveCmd   `cmd:"" help:"Run the service."`
+	Check   checkCmd   `cmd:"" help:"Validate rule files."`
+	Explain explainCmd `cmd:"" help:"Show which rules a descriptor reaches, or why it reaches none."`
 
 	Version kong.VersionFlag `help:"Print the version." env:"-"`
 }
