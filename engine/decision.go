@@ -76,6 +76,9 @@ type Check struct {
 // Refuses reports whether the rule refused its entry, and was no shadow.
 func (c *Check) Refuses() bool { return c.Reason != Admitted && !c.Rule.Shadow }
 
+// Excused reports whether the check is of a spent quota, in a call that has another with room.
+func (c *Check) Excused() bool { return c.excused }
+
 // Refusal returns the check that refused the call, or nil if the call passed.
 // Of several, it is the one that makes a retry wait longest.
 func (d *Decision) Refusal() *Check {

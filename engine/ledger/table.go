@@ -49,6 +49,7 @@ type table struct {
 	roomy  []int // the pages that are not full
 	index  index
 	newest [rankPinned + 1]ref
+	narrow [2]Cell // where a row of one cell has room to grow
 
 	hand, unswept int    // the next page to sweep, and how many are left
 	sweeping      uint32 // the second of the current sweep
@@ -83,10 +84,9 @@ func (t *table) cells(r ref, now int64) Cells {
 // apply carries op out and ranks the row by what it has then used.
 func (t *table) apply(op *Op, now int64) {
 	r := t.find(op.Key)
-	var first [1]Cell
 	cells := t.cells(r, now)
-	if cells == nil {
-		cells = first[:0]
+	if len(cells) <= 1 {
+		cells = append(t.narrow[:0], cells...)
 	}
 	cells, _, _ = op.Apply(cells)
 	if r = t.store(r, &op.Row, cells, now); r == 0 || op.Want < 0 && op.Cap <= op.Floor {
@@ -123,9 +123,8 @@ func (t *table) store(r ref, spec *Row, cells Cells, now int64) ref {
 	if page.wide == nil {
 		page.wide = new([pageRows]Cells)
 	}
-	if wide := &page.wide[(r-1)%pageRows]; len(*wide) != len(cells) || &(*wide)[0] != &cells[0] {
-		*wide = append((*wide)[:0], cells...)
-	}
+	wide := &page.wide[(r-1)%pageRows]
+	*wide = append((*wide)[:0], cells...)
 	return r
 }
 

@@ -1,0 +1,89 @@
+package mirror
+
+import (
+	"encoding/base64"
+	"encoding/binary"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/ext-limiter/ext-limiter/engine/ledger"
+)
+
+// The formats that the script reads and writes, all little-endian. A count is
+// two uint32, the high half first; every other number is a float64.
+//
+//	op      cell, from, keep, want, extra, cap less floor, floor (a count), TTL in ms
+//	row     "L1", its expiry in ms since 1970, then cells
+//	cell    number, count
+//	answer  the time in µs since 1970, then for each op: the extra granted or a
+//	        code below, the length of the row's cells as a uint32, those cells
+const (
+	formatVersion = "v1"
+
+	codeRefused = -1
+	codeForeign = -2
+
+	cellSize = 16
+
+	// Rows are spread over this many hash tags. A Cluster takes one script call
+	// per tag, so more of them would spread wider and batch worse.
+	tags = len(tagNames)
+)
+
+const tagNames = "0123456789abcdef"
+
+var errAnswer = errors.New("the script's answer is malformed")
+
+func tagOf(key ledger.Key) int { return int(key.Hi >> 60) }
+
+// appendKey appends "PREFIX:v1:{TAG}:DIGEST". No text of a caller's is in it.
+func appendKey(b []byte, prefix string, key ledger.Key) []byte {
+	b = append(append(b, prefix...), ":"+formatVersion+":{"...)
+	b = append(b, tagNames[tagOf(key)], '}', ':')
+	var digest [16]byte
+	return base64.RawURLEncoding.AppendEncode(b, key.Append(digest[:0]))
+}
+
+func appendOp(b []byte, op *ledger.Op) []byte {
+	room, extra := math.Inf(1), int64(0)
+	if op.Bounded {
+		room, extra = float64(op.Cap-op.Floor), op.Extra
+	}
+	for _, n := range [...]float64{float64(op.Cell), float64(op.From), float64(op.Keep), float64(op.Want), float64(extra), room} {
+		b = appendFloat(b, n)
+	}
+	b = binary.LittleEndian.AppendUint32(b, uint32(op.Floor>>32))
+	b = binary.LittleEndian.AppendUint32(b, uint32(op.Floor))
+	return appendFloat(b, float64(max(op.TTL.Milliseconds(), 0)))
+}
+
+func appendFloat(b []byte, n float64) []byte {
+	return binary.LittleEndian.AppendUint64(b, math.Float64bits(n))
+}
+
+func readInt(b []byte) int64 { return int64(math.Float64frombits(binary.LittleEndian.Uint64(b))) }
+
+// readAnswer fills in the replies at the given indexes, and returns Redis's time.
+func readAnswer(b []byte, replies []ledger.Reply, indexes []int) (time.Time, error) {
+	if len(b) < 8 {
+		return time.Time{}, errAnswer
+	}
+	now, b := time.UnixMicro(readInt(b)), b[8:]
+	for _, i := range indexes {
+		if len(b) < 12 {
+			return now, errAnswer
+		}
+		result, size := readInt(b), int(binary.LittleEndian.Uint32(b[8:]))
+		if b = b[12:]; size > len(b) || size%cellSize != 0 {
+			return now, errAnswer
+		}
+		cells := replies[i].Cells[:0]
+		for ; size > 0; size, b = size-cellSize, b[cellSize:] {
+			count := int64(binary.LittleEndian.Uint32(b[8:]))<<32 | int64(binary.LittleEndian.Uint32(b[12:]))
+			cells = append(cells, ledger.Cell{N: readInt(b), Count: count})
+		}
+		replies[i] = ledger.Reply{Cells: cells, Extra: max(result, 0), Applied: result > codeRefused, Foreign: result == codeForeign}
+	}
+	return now, nil
+}
