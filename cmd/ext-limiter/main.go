@@ -15,9 +15,11 @@ var version string
 
 // cli is the command line. Each subcommand has a file of its own.
 type cli struct {
-	Serve   serveCmd   `cmd:"" help:"Run the service."`
-	Check   checkCmd   `cmd:"" help:"Validate rule files."`
-	Explain explainCmd `cmd:"" help:"Show which rules a descriptor reaches, or why it reaches none."`
+	Serve    serveCmd    `cmd:"" help:"Run the service."`
+	Check    checkCmd    `cmd:"" help:"Validate rule files."`
+	Explain  explainCmd  `cmd:"" help:"Show which rules a descriptor reaches, or why it reaches none."`
+	Simulate simulateCmd `cmd:"" help:"Replay traffic through the rules on a virtual clock."`
+	Import   importCmd   `cmd:"" name:"import-sentinel" help:"Print Alibaba Sentinel's JSON rules as a rule file."`
 
 	Version kong.VersionFlag `help:"Print the version." env:"-"`
 }

@@ -1,0 +1,41 @@
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/ext-limiter/ext-limiter/descriptors"
+	"github.com/ext-limiter/ext-limiter/internal/simulate"
+)
+
+type simulateCmd struct {
+	Rules   string   `required:"" placeholder:"PATH" help:"A rule file, or a folder of them."`
+	MaxKeys uint32   `default:"4000000" help:"Most keys kept in memory, as for serve."`
+	File    *os.File `arg:"" default:"-" help:"Calls, as JSON lines in time order. The default is standard input."`
+}
+
+func (*simulateCmd) Help() string {
+	return `Writes one line for each call, and a summary for each rule on standard error.
+
+Example:
+
+	ext-limiter simulate --rules rules/ traffic.jsonl
+
+	in:  {"at": "2027-01-02T10:00:00.302Z", "latency_ms": 20, "failed": true,
+	      "request": {"domain": "shop", "descriptors": [{"entries": [{"key": "user", "value": "alice"}]}]}}
+	out: {"verdict":"pass","wait_ms":0,"rule":""}`
+}
+
+func (c *simulateCmd) Run() error {
+	defer c.File.Close()
+	rules, err := descriptors.Load(c.Rules)
+	if err != nil {
+		return err
+	}
+	summary, err := simulate.Run(rules, int(c.MaxKeys), c.File, os.Stdout)
+	if err != nil {
+		return fmt.Errorf("%s: %w", c.File.Name(), err)
+	}
+	fmt.Fprint(os.Stderr, summary)
+	return nil
+}

@@ -1,0 +1,109 @@
+package simulate
+
+import (
+	"fmt"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/ext-limiter/ext-limiter/descriptors"
+	"github.com/ext-limiter/ext-limiter/engine"
+)
+
+// Summary is what each rule did in a run.
+type Summary struct {
+	rows   []*row // in file order; a row of zeros is a rule that no call reached
+	byName map[ruleName]*row
+
+	verdicts       [engine.Degrade + 1]uint64
+	unknownDomains uint64
+	unmatched      uint64
+	evictions      uint64
+}
+
+type ruleName struct{ domain, label string }
+
+type row struct {
+	ruleName
+	shadow                  bool
+	passed, refused, waited uint64
+	longestWait             time.Duration
+}
+
+func newSummary(rules *descriptors.Set) *Summary {
+	s := &Summary{byName: map[ruleName]*row{}}
+	for _, domain := range rules.Domains() {
+		for _, resource := range domain.Resources {
+			for _, rule := range resource.Rules {
+				s.row(domain, rule.Rule)
+			}
+		}
+	}
+	return s
+}
+
+// row goes by label, because every override brings a rule of its own.
+func (s *Summary) row(domain *descriptors.Domain, rule *engine.Rule) *row {
+	name := ruleName{domain.Name, rule.Label}
+	r := s.byName[name]
+	if r == nil {
+		r = &row{ruleName: name, shadow: rule.Shadow}
+		s.byName[name] = r
+		s.rows = append(s.rows, r)
+	}
+	return r
+}
+
+func (s *Summary) add(m *descriptors.Match, d *engine.Decision) {
+	s.verdicts[d.Verdict]++
+	if m.Domain == nil {
+		s.unknownDomains++
+		return
+	}
+	for i := range m.Results {
+		if !m.Results[i].Matched {
+			s.unmatched++
+		}
+	}
+	for i := range d.Checks {
+		c := &d.Checks[i]
+		r := s.row(m.Domain, c.Rule)
+		switch {
+		case c.Reason != engine.Admitted:
+			r.refused++
+		case d.Verdict == engine.Pass:
+			r.passed++
+			if c.Wait > 0 {
+				r.waited++
+				r.longestWait = max(r.longestWait, c.Wait)
+			}
+		}
+	}
+}
+
+// String renders the summary as a table, with the totals below it.
+func (s *Summary) String() string {
+	var b strings.Builder
+	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "DOMAIN\tRULE\tPASSED\tREFUSED\tWAITED\tLONGEST WAIT")
+	for _, r := range s.rows {
+		label := r.label
+		if r.shadow {
+			label += " (shadow)"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%d\t%v\n", r.domain, label, r.passed, r.refused, r.waited, r.longestWait)
+	}
+	_ = table.Flush() // into memory
+
+	pass, flow, degrade := s.verdicts[engine.Pass], s.verdicts[engine.Flow], s.verdicts[engine.Degrade]
+	fmt.Fprintf(&b, "\ncalls: %d (pass %d, flow %d, degrade %d)\n", pass+flow+degrade, pass, flow, degrade)
+	warn := func(n uint64, what string) {
+		if n > 0 {
+			fmt.Fprintf(&b, "%s: %d\n", what, n)
+		}
+	}
+	warn(s.unknownDomains, "calls to a domain that has no rules")
+	warn(s.unmatched, "descriptors that matched no entry (ext-limiter explain says why)")
+	warn(s.evictions, "live keys forgotten (raise --max-keys)")
+	return b.String()
+}
