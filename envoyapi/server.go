@@ -45,6 +45,7 @@ type Server struct {
 	health *health.Server
 	calls  sync.Pool
 	held   atomic.Int64
+	wiring wiring
 
 	draining atomic.Bool
 	stopping chan struct{} // closed when Stop begins: a stream's handler must bring it to an end
@@ -70,6 +71,9 @@ func New(config Config) *Server {
 	}
 
 	s.register("envoy.service.ratelimit.v3.RateLimitService", grpc.StreamDesc{StreamName: "ShouldRateLimit"}, s.shouldRateLimit)
+	s.register("envoy.service.auth.v3.Authorization", grpc.StreamDesc{StreamName: "Check"}, s.check)
+	s.register("envoy.service.ext_proc.v3.ExternalProcessor", grpc.StreamDesc{StreamName: "Process", ClientStreams: true, ServerStreams: true}, s.process)
+	s.register("envoy.service.accesslog.v3.AccessLogService", grpc.StreamDesc{StreamName: "StreamAccessLogs", ClientStreams: true}, s.streamAccessLogs)
 
 	s.health.SetServingStatus("ratelimit", grpc_health_v1.HealthCheckResponse_SERVING)
 	grpc_health_v1.RegisterHealthServer(s.grpc, healthService{s.health, s.stopping})

@@ -1,0 +1,127 @@
+package envoyapi
+
+import (
+	"math"
+	"strconv"
+	"strings"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/ext-limiter/ext-limiter/descriptors"
+)
+
+const (
+	// domainKey is the context extension, or gRPC metadata, that names the domain.
+	domainKey = "domain"
+	// jwtNamespace is where Envoy's JWT filter leaves what it has verified.
+	jwtNamespace = "envoy.filters.http.jwt_authn"
+	// maxClaimDepth bounds how far into nested claims a token can lead us.
+	maxClaimDepth = 8
+)
+
+// An httpRequest is what ext_authz and ext_proc say of a request. They bring no
+// descriptors, so the rules' authz block builds them from this.
+type httpRequest struct {
+	descriptors.Attributes
+	mapping descriptors.Mapping
+}
+
+func (h *httpRequest) reset() {
+	h.Attributes = descriptors.Attributes{Headers: h.Headers[:0], Context: h.Context[:0], Claims: h.Claims[:0]}
+}
+
+// describe fills c.request from c.http.
+func (s *Server) describe(c *call) {
+	h := &c.http
+	// All doors reuse the slices of c.request, so the mapping only borrows them.
+	h.mapping.Request = c.request
+	c.rules.Map(valueOf(h.Context, domainKey), &h.Attributes, &h.mapping)
+	c.request = h.mapping.Request
+	for _, source := range h.mapping.Missing {
+		s.Metrics.MissingSource(c.request.Domain, source)
+	}
+	for _, source := range h.mapping.NeverPresent {
+		s.Log.Warn("no request has had this source, so its descriptor limits nothing; have Envoy send it, or give it a default",
+			"domain", c.request.Domain, "source", source)
+	}
+}
+
+// valueOf returns the value of the first entry with that key.
+func valueOf(entries []descriptors.Entry, key string) string {
+	for _, e := range entries {
+		if e.Key == key {
+			return e.Value
+		}
+	}
+	return ""
+}
+
+// readHeaders appends the headers of the HeaderMap in the current field.
+func readHeaders(outer *reader, headers []descriptors.Entry) []descriptors.Entry {
+	list := outer.enter()
+	for list.next() {
+		if list.tag != delimited|1 {
+			continue
+		}
+		var header descriptors.Entry
+		r := list.enter()
+		for r.next() {
+			switch r.tag {
+			case delimited | 1:
+				header.Key = r.text
+			case delimited | 2, delimited | 3: // value or raw_value
+				header.Value = r.text
+			}
+		}
+		list.leave(&r)
+		headers = append(headers, header)
+	}
+	outer.leave(&list)
+	return headers
+}
+
+// readClaims takes the verified claims from the Metadata in the current field.
+// Each member of the JWT filter's namespace is one provider's payload.
+func (h *httpRequest) readClaims(metadata *reader) {
+	for namespace, payloads := range metadata.members() {
+		if namespace == jwtNamespace {
+			for _, payload := range payloads.members() {
+				h.addClaims("", payload.at(structValue), 1)
+			}
+		}
+	}
+}
+
+func (h *httpRequest) addClaims(prefix string, object reader, depth int) {
+	for name, value := range object.members() {
+		if text, ok := claimText(value); ok {
+			h.Claims = append(h.Claims, descriptors.Entry{Key: prefix + name, Value: text})
+		} else if depth < maxClaimDepth {
+			h.addClaims(prefix+name+".", value.at(structValue), depth+1)
+		}
+	}
+}
+
+// claimText spells a scalar, or a list of strings such as an audience.
+func claimText(value reader) (text string, ok bool) {
+	r := value.enter()
+	for r.next() {
+		switch r.tag {
+		case stringValue:
+			return r.text, true
+		case numberValue:
+			return strconv.FormatFloat(math.Float64frombits(r.number), 'f', -1, 64), true
+		case boolValue:
+			return strconv.FormatBool(protowire.DecodeBool(r.number)), true
+		case listValue:
+			var items []string
+			for list := r.enter(); list.next(); {
+				if list.tag == delimited|1 {
+					items = append(items, list.at(stringValue).text)
+				}
+			}
+			return strings.Join(items, ","), true
+		}
+	}
+	return "", false
+}
