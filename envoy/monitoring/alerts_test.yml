@@ -1,0 +1,125 @@
+# Run with: promtool test rules alerts_test.yml
+# Each test has series that must fire the alert, and others that must not.
+rule_files: [alerts.yml]
+
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="ext-limiter", instance="a"}', values: 0x30}
+      - {series: 'up{job="ext-limiter", instance="b"}', values: 1x30}
+      - {series: 'up{job="envoy", instance="c"}', values: 0x30}
+    alert_rule_test:
+      - alertname: ExtLimiterDown
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: ext-limiter, instance: a}
+            exp_annotations: {summary: "a does not answer. Envoy admits every request that it cannot ask about."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'ext_limiter_call_duration_seconds_bucket{instance="a", door="ratelimit", le="0.01"}', values: 0+95x30}
+      - {series: 'ext_limiter_call_duration_seconds_bucket{instance="a", door="ratelimit", le="0.02"}', values: 0+100x30}
+      - {series: 'ext_limiter_call_duration_seconds_bucket{instance="a", door="ratelimit", le="+Inf"}', values: 0+100x30}
+      - {series: 'ext_limiter_call_duration_seconds_bucket{instance="b", door="ratelimit", le="0.01"}', values: 0+100x30}
+      - {series: 'ext_limiter_call_duration_seconds_bucket{instance="b", door="ratelimit", le="0.02"}', values: 0+100x30}
+      - {series: 'ext_limiter_call_duration_seconds_bucket{instance="b", door="ratelimit", le="+Inf"}', values: 0+100x30}
+    alert_rule_test:
+      - alertname: ExtLimiterSlow
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "a takes over 10 ms for 1% of calls. By default Envoy gives up at 20 ms and admits."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'ext_limiter_last_reload_ok{instance="a"}', values: 0x30}
+      - {series: 'ext_limiter_last_reload_ok{instance="b"}', values: 1x30}
+    alert_rule_test:
+      - alertname: ExtLimiterReloadFailed
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "a kept its old rules and would not start on the new ones. Run ext-limiter check."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'ext_limiter_redis_up{instance="a"}', values: 0x30}
+      - {series: 'ext_limiter_redis_up{instance="b"}', values: 1x24 0}
+    alert_rule_test:
+      - alertname: ExtLimiterRedisDown
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations: {summary: "a cannot use Redis and enforces its own share of each limit."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'ext_limiter_unknown_domain_total{instance="a"}', values: 0+1x30}
+      - {series: 'ext_limiter_unknown_domain_total{instance="b"}', values: 0x20 1x9}
+    alert_rule_test:
+      - alertname: ExtLimiterUnknownDomain
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "a admits calls for a domain that has no rules. Its status page names the domain."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'ext_limiter_bad_requests_total{door="ratelimit", cause="no_domain"}', values: 0+1x30}
+      - {series: 'ext_limiter_bad_requests_total{door="json", cause="garbled"}', values: 3x30}
+    alert_rule_test:
+      - alertname: ExtLimiterBadRequests
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, door: ratelimit, cause: no_domain}
+            exp_annotations: {summary: "The ratelimit door keeps getting requests that it cannot use: no_domain."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'ext_limiter_wiring_faults_total{fault="outcomes_missing"}', values: 0x20 1x9}
+      - {series: 'ext_limiter_wiring_faults_total{fault="outcomes_late"}', values: 0 1x29}
+    alert_rule_test:
+      - alertname: ExtLimiterWiringFault
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, fault: outcomes_missing}
+            exp_annotations: {summary: "Envoy's config does not fit the rules: outcomes_missing. The limiter's log says what to change."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'ext_limiter_evictions_total{instance="a"}', values: 0+50x30}
+      - {series: 'ext_limiter_evictions_total{instance="b"}', values: 50x30}
+    alert_rule_test:
+      - alertname: ExtLimiterEvictingKeys
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "a forgets live counts to make room. Raise --max-keys, or look for a flood of new keys."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'ext_limiter_breakers{domain="shop", rule="bank", state="open"}', values: 1x22 0 1x6}
+      - {series: 'ext_limiter_breakers{domain="shop", rule="bank", state="half_open"}', values: 0x22 1 0x6}
+      - {series: 'ext_limiter_breakers{domain="shop", rule="mail", state="open"}', values: 0x23 1x6}
+      - {series: 'ext_limiter_breakers{domain="shop", rule="sms", state="closed"}', values: 1x30}
+    alert_rule_test:
+      - alertname: ExtLimiterBreakerOpen
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, domain: shop, rule: bank}
+            exp_annotations: {summary: "The breaker bank of shop does not close: its upstream is still failing."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'ext_limiter_decisions_total{domain="shop", rule="tight", verdict="pass"}', values: 0+100x30}
+      - {series: 'ext_limiter_decisions_total{domain="shop", rule="tight", verdict="flow"}', values: 0+200x30}
+      - {series: 'ext_limiter_decisions_total{domain="shop", rule="loose", verdict="pass"}', values: 0+900x30}
+      - {series: 'ext_limiter_decisions_total{domain="shop", rule="loose", verdict="flow"}', values: 0+200x30}
+      - {series: 'ext_limiter_decisions_total{domain="shop", rule="quiet", verdict="pass"}', values: 0+1x30}
+      - {series: 'ext_limiter_decisions_total{domain="shop", rule="quiet", verdict="flow"}', values: 0+2x30}
+    alert_rule_test:
+      - alertname: ExtLimiterRuleRefusesMost
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: info, domain: shop, rule: tight}
+            exp_annotations: {summary: "tight of shop refuses more than it admits. The status page shows who."}

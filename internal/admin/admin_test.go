@@ -1,0 +1,285 @@
+package admin
+
+import (
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"github.com/ext-limiter/ext-limiter/descriptors"
+	"github.com/ext-limiter/ext-limiter/engine"
+	"github.com/ext-limiter/ext-limiter/engine/mirror"
+	"github.com/ext-limiter/ext-limiter/internal/metrics"
+	"github.com/ext-limiter/ext-limiter/internal/redistest"
+)
+
+const shop = `
+domain: shop
+descriptors:
+  - {key: user, rate_limit: {name: per-user, unit: year, requests_per_unit: 2}}
+  - {key: job, flow: [{name: paced, limit: 10, queue: 1s}]}
+  - {key: tenant, degrade: [{name: fuse, error_count: 1, open_for: 1h}]}
+`
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func contains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is not in:\n%s", part, text)
+		}
+	}
+}
+
+// service is the real matcher, engine and metrics behind an admin port.
+type service struct {
+	Config
+	t    testing.TB
+	path string
+	now  time.Time
+}
+
+func start(t testing.TB, rules string, config engine.Config) *service {
+	s := &service{t: t, path: filepath.Join(t.TempDir(), "shop.yaml"), now: time.Now()}
+	must(t, os.WriteFile(s.path, []byte(rules), 0o600))
+	var err error
+	s.Rules, err = descriptors.Open(s.path, slog.New(slog.DiscardHandler))
+	must(t, err)
+	s.Engine = engine.New(config)
+	s.Metrics = metrics.New(metrics.Config{Rules: s.Rules, Engine: s.Engine})
+	return s
+}
+
+// call sends one descriptor n times. Admitted calls end with the status.
+func (s *service) call(n int, domain, key, value string, status int) {
+	request := descriptors.Request{Domain: domain, Descriptors: []descriptors.Descriptor{{Entries: []descriptors.Entry{{Key: key, Value: value}}}}}
+	var match descriptors.Match
+	var d engine.Decision
+	for range n {
+		s.Rules.Current().Match(&request, &match)
+		match.Call.MaxWait = engine.NoDeadline
+		s.Engine.Decide(s.now, &match.Call, &d)
+		s.Metrics.Decided(s.now, &request, &match, &d)
+		if !d.Ticket.Empty() {
+			s.Engine.Finish(s.now, &d.Ticket, engine.Outcome{Status: status})
+		}
+	}
+}
+
+func (s *service) listen() string {
+	server := httptest.NewServer(New(s.Config))
+	s.t.Cleanup(server.Close)
+	return server.URL
+}
+
+func (s *service) request(method, target string) (int, string) {
+	response := httptest.NewRecorder()
+	New(s.Config).ServeHTTP(response, httptest.NewRequest(method, target, nil))
+	return response.Code, response.Body.String()
+}
+
+func (s *service) page(target string) string {
+	s.t.Helper()
+	code, body := s.request(http.MethodGet, target)
+	if code != http.StatusOK || !utf8.ValidString(body) {
+		s.t.Fatalf("%s: %d %q", target, code, body)
+	}
+	return body
+}
+
+func TestPageInChromium(t *testing.T) {
+	const markup = `"'></code></textarea><img src=x onerror=alert(1)><script>alert(2)</script>`
+	s := start(t, shop, engine.Config{})
+	s.call(9, "shop", "user", "ann", 0)
+	s.call(4, "shop", "user", markup, 0)
+	s.call(3, "shop", "user", "caf\xe9\u202e"+strings.Repeat("w", 60_000), 0)
+	s.call(4, "shop", "job", "mail", 0)
+	s.call(2, "shop", "tenant", "acme", 503)
+	s.call(1, "shop", "User", markup, 0)
+	s.call(1, markup, "user", "ann", 0)
+
+	b := openBrowser(t)
+	check := func() {
+		t.Helper()
+		if n := b.eval("document.querySelectorAll('script, main img').length"); n != "0" {
+			t.Errorf("callers' values made %s elements", n)
+		}
+		for _, width := range []int{1280, 700, 360} {
+			b.resize(width)
+			if b.eval("document.documentElement.scrollWidth > innerWidth") != "false" {
+				t.Errorf("the page scrolls sideways at %d pixels", width)
+			}
+		}
+	}
+	b.follow("location = '" + s.listen() + "'")
+	check()
+	totals := b.eval("[...document.querySelectorAll('#rules tbody :is(code, .total)')].map(e => e.innerText)")
+	if want := "per-user,6,10,0,fuse,1,1,0,paced,4,0,3"; totals != want {
+		t.Errorf("the rules are %s, want %s", totals, want)
+	}
+	if drawn := b.eval("[...document.querySelectorAll('#rules path')].filter(p => p.getBoundingClientRect().height > 20).length"); drawn != "6" {
+		t.Errorf("%s charts are drawn, want 6", drawn)
+	}
+	contains(t, b.text("#refused li"), "user=ann", "per-user", "7")
+	contains(t, b.text("#refused"), "<script>alert(2)</script>", `caf\xe9\u202ewww`)
+	contains(t, b.text("#breakers"), "tenant=acme", "open")
+	contains(t, b.text("#unmatched"), markup, "unknown domain", "User=")
+
+	b.follow("document.querySelector('#unmatched a').click()")
+	check()
+	want := s.Rules.Current().Explain("shop", [][]descriptors.Entry{{{Key: "User", Value: markup}}})
+	contains(t, b.text("#explain pre"), strings.TrimSpace(want.String()))
+
+	b.follow(`document.querySelector('textarea').value = 'user=bob\njob=mail'; document.querySelector('#explain button').click()`)
+	contains(t, b.text("#explain pre"), "per-user", "paced", "shop.yaml")
+
+	b.follow(`document.querySelector('[name=filter]').value = 'ACME'; document.querySelector('[role=search]').requestSubmit()`)
+	if refused := b.eval("[...document.querySelectorAll('#refused code')].map(e => e.innerText)"); refused != "tenant=acme" {
+		t.Errorf("the filter left %s", refused)
+	}
+	if len(b.complaints) > 0 {
+		t.Errorf("the console says %q", b.complaints)
+	}
+
+	if b.eval("(document.body.appendChild(document.createElement('script')).text = 'window.ran = true', window.ran)") == "true" {
+		t.Error("the content policy lets a script run")
+	}
+}
+
+func TestRequests(t *testing.T) {
+	s := start(t, shop, engine.Config{})
+	for _, c := range []struct {
+		method, target string
+		code           int
+		body           string
+	}{
+		{"GET", "/explain?domain=shop&descriptor=user=ann&descriptor=job=a", 200, "paced"},
+		{"GET", "/explain?domain=shopp&descriptor=user=ann", 200, "shopp"},
+		{"GET", "/explain?domain=shop", 400, "give a domain and a descriptor"},
+		{"GET", "/explain?domain=shop&descriptor=oops", 400, "oops"},
+		{"GET", "/explain?domain=shop" + strings.Repeat("&descriptor=a=b", maxDescriptors+1), 400, "at most 64"},
+		{"GET", "/explain?domain=" + strings.Repeat("x", maxQuery), 414, "longer than"},
+		{"GET", "/?live", 200, `http-equiv="refresh" content="5"`},
+		{"GET", "/debug/pprof/goroutine?debug=1", 200, "goroutine profile"},
+		{"GET", "/debug/pprof/cmdline", 404, ""},
+		{"POST", "/", 405, ""},
+	} {
+		if code, body := s.request(c.method, c.target); code != c.code || !strings.Contains(body, c.body) {
+			t.Errorf("%s %.80s: %d %s", c.method, c.target, code, body)
+		}
+	}
+}
+
+func TestForeignNameOnLoopbackIsRefused(t *testing.T) {
+	address := start(t, shop, engine.Config{}).listen()
+	for host, want := range map[string]int{"localhost:6070": 200, "127.0.0.1": 200, "[::1]:6070": 200, "rebound.example:6070": 403} {
+		request, err := http.NewRequest(http.MethodGet, address, nil)
+		must(t, err)
+		request.Host = host
+		response, err := http.DefaultClient.Do(request)
+		must(t, err)
+		body, err := io.ReadAll(response.Body)
+		must(t, err)
+		response.Body.Close()
+		if response.StatusCode != want {
+			t.Errorf("Host %s: %d %.100s", host, response.StatusCode, body)
+		}
+	}
+}
+
+func TestFailedReloadShows(t *testing.T) {
+	s := start(t, shop, engine.Config{})
+	must(t, os.WriteFile(s.path, []byte(strings.Replace(shop, "unit: year", "unit: <aeon>", 1)), 0o600))
+	s.Rules.Reload()
+	contains(t, s.page("/"), "Failed", "shop.yaml:4:", "&lt;aeon&gt;", "per-user")
+}
+
+func TestRedisStateShows(t *testing.T) {
+	log := slog.New(slog.DiscardHandler)
+	redis := redistest.Start(t, "--requirepass", "hunter2")
+	store, err := mirror.Open("redis://:hunter2@"+redis.Addr, "test", log)
+	must(t, err)
+	t.Cleanup(func() { store.Close() })
+	s := start(t, shop, engine.Config{Store: store, Log: log})
+	s.Redis = store.String()
+	t.Cleanup(s.Engine.Start())
+
+	await := func(text string) {
+		t.Helper()
+		for deadline := time.Now().Add(10 * time.Second); !strings.Contains(s.page("/"), text); time.Sleep(20 * time.Millisecond) {
+			if time.Now().After(deadline) {
+				t.Fatalf("the page never says %q", text)
+			}
+		}
+		if page := s.page("/"); !strings.Contains(page, redis.Addr) || strings.Contains(page, "hunter2") {
+			t.Errorf("want the address without the password:\n%s", page)
+		}
+	}
+	await("1 replica ")
+	redis.Kill()
+	await("Redis is down.")
+}
+
+// crowded returns a service in which each of n rules has refused, and as many descriptors matched nothing.
+func crowded(t testing.TB, n int) *service {
+	var rules strings.Builder
+	rules.WriteString("domain: shop\ndescriptors:\n")
+	for i := range n {
+		fmt.Fprintf(&rules, "  - {key: k%d, rate_limit: {unit: year, requests_per_unit: 1}}\n", i)
+	}
+	s := start(t, rules.String(), engine.Config{})
+	for i := range n {
+		value := fmt.Sprint(i, strings.Repeat("<", 200))
+		s.call(2, "shop", fmt.Sprint("k", i), value, 0)
+		s.call(1, "shop", "stray", value, 0)
+		s.call(1, value, "k", "v", 0)
+	}
+	return s
+}
+
+func TestPageIsBounded(t *testing.T) {
+	s := crowded(t, 3000)
+	page := s.page("/")
+	if rows := strings.Count(page, `<th scope="row">`); rows != maxRules || len(page) > 100<<10 {
+		t.Errorf("the page has %d rules in %d bytes", rows, len(page))
+	}
+	contains(t, page, "all rules past the cap", "and 1951 more")
+	contains(t, s.page("/?filter=k1999"), "<code>k1999</code>")
+}
+
+func BenchmarkPageOf100000Rules(b *testing.B) {
+	s := crowded(b, 100_000)
+	for b.Loop() {
+		b.ReportMetric(float64(len(s.page("/"))), "bytes")
+	}
+}
+
+func TestChartKeepsSmallFiguresVisible(t *testing.T) {
+	history := make([]metrics.Point, metrics.Points)
+	history[10].Refused, history[11].Refused, history[119].Refused = 1_000_000, 500_000, 1
+	c := newChart(history, func(p metrics.Point) uint32 { return p.Refused })
+	if want := "M0 40H10V0H11V20H12V40H119V39H120V40"; c.Path() != want || c.Total != 1_500_001 || c.Peak() != 200_000 {
+		t.Errorf("got %s, total %d, peak %v; want %s", c.Path(), c.Total, c.Peak(), want)
+	}
+}
+
+func TestNumbers(t *testing.T) {
+	for n, want := range map[float64]string{0: "0", 0.2: "0.2", 99.96: "100", 9999: "9999", 12_345: "12.3k", 999_600: "1M", 4e12: "4000.0G"} {
+		if got := number(n); got != want {
+			t.Errorf("number(%v) = %s, want %s", n, got, want)
+		}
+	}
+}
