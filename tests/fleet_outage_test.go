@@ -1,0 +1,186 @@
+package tests
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"net/http/httptest"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ext-limiter/ext-limiter/internal/proctest"
+	"github.com/ext-limiter/ext-limiter/internal/redistest"
+	"github.com/ext-limiter/ext-limiter/tests/rig"
+)
+
+// traffic keeps the replicas busy, in turn, with a hot key and a new key in each call.
+func (f *fleet) traffic(deadline time.Duration) (stop func() tally) {
+	for _, c := range f.callers {
+		c.remaining("plenty=hot") // connects
+	}
+	return steadily(f.t, func(n int) error {
+		_, err := f.callers[n%len(f.callers)].send(deadline, 1, "plenty=hot", fmt.Sprint("plenty=", n))
+		return err
+	})
+}
+
+func wantNoPassword(t testing.TB, l *rig.Limiter) {
+	t.Helper()
+	shown := l.Log()
+	for _, page := range []string{l.HTTP + "/metrics", l.Admin + "/", l.Admin + "/debug/pprof/cmdline"} {
+		shown += rig.Get(t, "http://"+page).Body
+	}
+	for line := range strings.Lines(shown) {
+		if strings.Contains(line, redisPassword) {
+			t.Errorf("the password shows in %q", line)
+		}
+	}
+}
+
+func TestLimitsHoldThroughAnOutage(t *testing.T) {
+	t.Parallel()
+	for name, prepare := range faults() {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			fault := prepare(t)
+			f := startFleet(t, 2, fleetRules, fault.url)
+			stop := f.traffic(longDeadline)
+			var seen string
+			f.whileShared(func(value string) {
+				seen = "100=" + value
+				f.callers[0].spend(39, seen)
+				f.callers[1].spend(1, seen)
+				rig.Eventually(t, "both replicas to see the same room", func() bool { return f.callers[0].remaining(seen) == 60 })
+			})
+
+			fault.cause()
+			f.awaitRedisUp(0)
+			for i := range f.replicas {
+				if got := offer(t, f.replicas[i:i+1], 100, seen); got != 30 {
+					t.Errorf("replica %d admitted %d, want half of the 60 that it last saw", i, got)
+				}
+			}
+			if got := offer(t, f.replicas[:1], 100, "100=unseen"); got != 50 {
+				t.Errorf("admitted %d for a new key, want half of its limit of 100", got)
+			}
+			if f.decidedAlone() < 300 {
+				t.Errorf("the metric counts %v decisions without Redis, want at least 300", f.decidedAlone())
+			}
+			for _, l := range f.replicas {
+				l.AwaitLog(fault.logged)
+				l.AwaitLog("the store is unavailable")
+				wantNoPassword(t, l)
+			}
+
+			fault.mend()
+			f.awaitSharing()
+			rig.Eventually(t, "the outage's spending to reach the other replica", func() bool {
+				return f.callers[1].remaining("100=unseen") == 50
+			})
+			stop().wantNoFailure(t)
+			f.wantExact()
+		})
+	}
+}
+
+func TestFlushedScriptsLoseNoCount(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	f := startFleet(t, 2, fleetRules, server.URL())
+	var admitted int
+	f.whileShared(func(value string) {
+		admitted = 0
+		for range 10 {
+			server.Do("SCRIPT", "FLUSH")
+			admitted += offer(t, f.replicas, 4, "50="+value)
+		}
+	})
+	if admitted != 50 {
+		t.Errorf("admitted %d of a limit of 50", admitted)
+	}
+}
+
+func TestRedisAbsentAtStart(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	server.Kill()
+	f := launchFleet(t, 2, fleetRules, server.URL())
+	f.awaitRedisUp(0)
+	if got := offer(t, f.replicas[:1], 20, "7=acme"); got != 7 {
+		t.Errorf("a replica that knows of no other admitted %d of a limit of 7", got)
+	}
+
+	server.Restart()
+	f.awaitSharing()
+	rig.Eventually(t, "that spending to reach the other replica", func() bool { return f.callers[1].remaining("7=acme") == 0 })
+	f.wantExact()
+}
+
+func TestWrongPasswordAtStartIsAnOutage(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t, "--requirepass", "another")
+	f := launchFleet(t, 1, fleetRules, "redis://:"+redisPassword+"@"+server.Addr)
+	f.replicas[0].AwaitLog("WRONGPASS")
+	f.awaitRedisUp(0)
+	if got := offer(t, f.replicas, 20, "7=acme"); got != 7 {
+		t.Errorf("admitted %d of a limit of 7", got)
+	}
+	wantNoPassword(t, f.replicas[0])
+}
+
+func TestMalformedRedisURLStopsStartUp(t *testing.T) {
+	t.Parallel()
+	addr := proctest.FreeAddr(t).String()
+	for _, url := range []string{
+		"http://:" + redisPassword + "@" + addr,
+		":" + redisPassword + "@" + addr,
+		"redis://:" + redisPassword + "@127.0.0.1:port",
+		"redis://:" + redisPassword + "%zz@" + addr,
+		"redis://:" + redisPassword + "/more@" + addr,
+		"redis://:" + redisPassword + "@" + addr + "/first",
+		"redis://:" + redisPassword + "@" + addr + "?no_such_option=1",
+		"redis+sentinel://:" + redisPassword + "@" + addr,
+	} {
+		out := refusedStart(t, rig.Path("envoy/rules"), "--redis", url)
+		wantOneLine(t, strings.ToLower(out), "redis")
+		if strings.Contains(out, redisPassword) {
+			t.Errorf("the password shows in %q", out)
+		}
+	}
+}
+
+func TestRedisWithTLSAndALimitedUser(t *testing.T) {
+	cert, key := loopbackCertificate(t)
+	addr := proctest.FreeAddr(t)
+	server := redistest.Start(t, "--tls-port", fmt.Sprint(addr.Port()),
+		"--tls-cert-file", cert, "--tls-key-file", key, "--tls-auth-clients", "no")
+	server.Do("ACL", "SETUSER", "limiter", "on", ">"+redisPassword, "~ext-limiter*", "+@all", "-@dangerous")
+	url := "rediss://limiter:" + redisPassword + "@" + addr.String()
+
+	wary := launchFleet(t, 1, fleetRules, url)
+	wary.replicas[0].AwaitLog("certificate")
+	wary.awaitRedisUp(0)
+
+	t.Setenv("SSL_CERT_FILE", cert)
+	f := startFleet(t, 2, fleetRules, url)
+	f.wantExact()
+	wantNoPassword(t, f.replicas[0])
+}
+
+// loopbackCertificate writes out httptest's self-signed certificate for 127.0.0.1.
+func loopbackCertificate(t *testing.T) (certFile, keyFile string) {
+	server := httptest.NewTLSServer(nil)
+	server.Close()
+	key, err := x509.MarshalPKCS8PrivateKey(server.TLS.Certificates[0].PrivateKey)
+	if err != nil {
+		t.Fatal(err)
+	}
+	write := func(kind string, der []byte) string {
+		path := filepath.Join(t.TempDir(), "pem")
+		rig.WriteFile(t, path, string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
+		return path
+	}
+	return write("CERTIFICATE", server.Certificate().Raw), write("PRIVATE KEY", key)
+}

@@ -1,0 +1,253 @@
+package tests
+
+import (
+	"fmt"
+	"sync/atomic"
+	"testing"
+
+	"github.com/ext-limiter/ext-limiter/internal/redistest"
+	"github.com/ext-limiter/ext-limiter/tests/load"
+	"github.com/ext-limiter/ext-limiter/tests/rig"
+)
+
+// fleetRules names each key after its limit.
+const fleetRules = `domain: shop
+descriptors:
+  - {key: 2a, flow: [{limit: 2, per: 1h}]}
+  - {key: 2b, flow: [{limit: 2, per: 1h}]}
+  - {key: 2c, flow: [{limit: 2, per: 1h}]}
+  - {key: "7", flow: [{limit: 7, per: 1h}]}
+  - {key: "50", flow: [{limit: 50, per: 1h}]}
+  - {key: "100", flow: [{limit: 100, per: 1h}]}
+  - {key: "20000", flow: [{limit: 20000, per: 1h}]}
+  - {key: plenty, flow: [{limit: 1000000000, per: 1h}]}
+  - {key: 100-mirror, flow: [{limit: 100, per: 1h, share: mirror}]}
+  - {key: 100-local, flow: [{limit: 100, per: 1h, share: local}]}
+`
+
+// fleet is replicas that share one Redis.
+type fleet struct {
+	t        testing.TB
+	replicas []*rig.Limiter
+	callers  []caller
+	values   int
+}
+
+// launchFleet starts replicas, whether or not Redis answers.
+func launchFleet(t testing.TB, size int, rules, redisURL string) *fleet {
+	t.Helper()
+	f := &fleet{t: t}
+	for range size {
+		l := rig.StartLimiter(t, rules, "--redis", redisURL, "--drain", "0s")
+		f.replicas, f.callers = append(f.replicas, l), append(f.callers, dial(t, l))
+	}
+	return f
+}
+
+// startFleet starts replicas and waits until they have found each other.
+func startFleet(t testing.TB, size int, rules, redisURL string) *fleet {
+	t.Helper()
+	f := launchFleet(t, size, rules, redisURL)
+	f.awaitSharing()
+	return f
+}
+
+func (f *fleet) awaitRedisUp(gauge float64) {
+	f.t.Helper()
+	for _, l := range f.replicas {
+		l.AwaitMetric(gauge, "ext_limiter_redis_up")
+	}
+}
+
+func (f *fleet) awaitSharing() {
+	f.t.Helper()
+	f.awaitRedisUp(1)
+	for _, l := range f.replicas {
+		l.AwaitMetric(float64(len(f.replicas)), "ext_limiter_redis_replicas")
+	}
+}
+
+// metric sums over the replicas that run.
+func (f *fleet) metric(name string) (sum float64) {
+	for _, l := range f.replicas {
+		if !l.Exited() {
+			sum += l.Metric(name)
+		}
+	}
+	return sum
+}
+
+func (f *fleet) decidedAlone() float64 { return f.metric("ext_limiter_decisions_without_redis_total") }
+
+// whileShared runs an experiment on a descriptor value that is new to the
+// fleet. Exactness is promised while Redis answers in time, which on a busy
+// machine it may not: a run in which a replica decided alone is repeated.
+func (f *fleet) whileShared(experiment func(value string)) {
+	f.t.Helper()
+	for range 4 {
+		f.awaitRedisUp(1)
+		before := f.decidedAlone()
+		f.values++
+		experiment(fmt.Sprint("v", f.values))
+		if f.decidedAlone() == before {
+			return
+		}
+		f.t.Log("Redis was late; repeating")
+	}
+	f.t.Fatal("in every run, some call was decided without Redis")
+}
+
+// admitted offers each replica calls for a new value of key.
+func (f *fleet) admitted(each int, key string) (n int) {
+	f.t.Helper()
+	f.whileShared(func(value string) { n = offer(f.t, f.replicas, each, key+"="+value) })
+	return n
+}
+
+func (f *fleet) wantExact() {
+	f.t.Helper()
+	if got := f.admitted(50, "7"); got != 7 {
+		f.t.Errorf("the fleet admitted %d of a limit of 7", got)
+	}
+}
+
+func TestFleetAdmitsExactlyASmallLimit(t *testing.T) {
+	t.Parallel()
+	f := startFleet(t, 3, fleetRules, redistest.Start(t).URL())
+	for range 10 {
+		f.wantExact()
+	}
+	var pinned int
+	f.whileShared(func(value string) { pinned = offer(t, f.replicas[:1], 150, "7="+value) })
+	if pinned != 7 {
+		t.Errorf("one replica of three admitted %d of a limit of 7", pinned)
+	}
+}
+
+func TestTwoReplicasAdmitFiftyOfFiveHundred(t *testing.T) {
+	t.Parallel()
+	if got := startFleet(t, 2, fleetRules, redistest.Start(t).URL()).admitted(250, "50"); got != 50 {
+		t.Errorf("admitted %d", got)
+	}
+}
+
+func TestFleetReachesALargeLimit(t *testing.T) {
+	f := startFleet(t, 3, fleetRules, redistest.Start(t).URL())
+	for name, busy := range map[string][]*rig.Limiter{"spread": f.replicas, "pinned": f.replicas[:1]} {
+		var got int
+		f.whileShared(func(value string) { got = offer(t, busy, 21_000/len(busy), "20000="+value) })
+		t.Logf("%s: admitted %d", name, got)
+		if got < 19_800 || got > 20_000 {
+			t.Errorf("%s: want 99%% to 100%% of 20000", name)
+		}
+	}
+}
+
+func TestKilledReplicaCausesNoOvershoot(t *testing.T) {
+	t.Parallel()
+	f := startFleet(t, 2, fleetRules, redistest.Start(t).URL())
+	victim, survivor := f.replicas[0], f.replicas[1]
+
+	// The kill comes in full flow, when the replica holds a lease.
+	var replies atomic.Int64
+	hot := burst(victim, 20_000, "20000=acme")
+	hot.OnReply = func(load.Reply) {
+		if replies.Add(1) == 3000 {
+			victim.Kill()
+		}
+	}
+	spent := int(load.Run(hot).OK)
+	left := dial(t, survivor).remaining("20000=acme")
+	t.Logf("%d hits went with the replica", 20_000-spent-left)
+	if spent < 3000 || spent+left > 20_000 {
+		t.Errorf("the killed replica admitted %d, and %d are left of 20000", spent, left)
+	}
+	if c := f.callers[1]; !c.admitsHits(left, "20000=acme") || c.admits("20000=acme") {
+		t.Errorf("the survivor does not admit exactly the %d that are left", left)
+	}
+}
+
+func TestStoppedReplicaHandsItsLeaseBack(t *testing.T) {
+	t.Parallel()
+	f := startFleet(t, 2, fleetRules, redistest.Start(t).URL())
+	spent := offer(t, f.replicas[:1], 3000, "20000=acme")
+	if code := f.replicas[0].Stop(); code != 0 {
+		t.Errorf("exit code %d", code)
+	}
+	if left := f.callers[1].remaining("20000=acme"); spent+left != 20_000 {
+		t.Errorf("%d spent and %d left of 20000", spent, left)
+	}
+}
+
+func TestMirrorConvergesAndLocalStaysApart(t *testing.T) {
+	t.Parallel()
+	f := startFleet(t, 2, fleetRules, redistest.Start(t).URL())
+	f.callers[0].spend(60, "100-mirror=acme", "100-local=acme")
+	rig.Eventually(t, "the other replica to see the spending", func() bool {
+		return f.callers[1].remaining("100-mirror=acme") == 40
+	})
+	if got := f.callers[1].remaining("100-local=acme"); got != 100 {
+		t.Errorf("share: local left the other replica %d of 100", got)
+	}
+}
+
+func TestClusterKeepsRequestsAllOrNothing(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t)
+	f := startFleet(t, 3, fleetRules, cluster.URL())
+
+	var verdicts [3]bool
+	f.whileShared(func(v string) {
+		for i, c := range f.callers {
+			verdicts[i] = c.admits("2a="+v, "2b="+v, "2c="+v)
+		}
+	})
+	if verdicts != [3]bool{true, true, false} {
+		t.Errorf("three descriptors at a limit of 2: admitted %v", verdicts)
+	}
+
+	// Braces in a value must not steer keys to one node.
+	var admitted int
+	var siblings []string
+	f.whileShared(func(v string) {
+		siblings = nil
+		for i := range 30 {
+			siblings = append(siblings, fmt.Sprintf("100={%s}%d", v, i))
+		}
+		admitted = offer(t, f.replicas, 40, append(siblings, "7="+v)...)
+	})
+	if admitted != 7 {
+		t.Errorf("admitted %d of a limit of 7", admitted)
+	}
+	for _, d := range siblings {
+		rig.Eventually(t, "refused calls to have cost "+d+" nothing", func() bool { return f.callers[0].remaining(d) == 93 })
+	}
+	for _, node := range cluster.Nodes {
+		if n := node.Client().DBSize(t.Context()).Val(); n < 2 {
+			t.Errorf("node %s holds %d keys", node.Addr, n)
+		}
+	}
+}
+
+func TestEveryKeyHasThePrefixAndExpires(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	rules := shopRules("flow: [{limit: 9, per: 1h}, {limit: 9, burst: 9, per: 1h}, {concurrency: 9}]\n    degrade: [{error_count: 1}]")
+	l := rig.StartLimiter(t, rules, "--redis", server.URL(), "--redis-prefix", "team-a")
+	l.AwaitMetric(1, "ext_limiter_redis_up")
+	envoy, _ := behindEnvoy(t, l)
+	rig.Eventually(t, "the breaker to open", func() bool {
+		return envoy.Get("/", rig.StatusHeader, "500").Status != 500
+	})
+
+	client := server.Client()
+	keys := client.Keys(t.Context(), "*").Val()
+	if prefixed := client.Keys(t.Context(), "team-a*").Val(); len(keys) < 4 || len(prefixed) < len(keys) {
+		t.Errorf("of the keys %q, these have the prefix: %q", keys, prefixed)
+	}
+	for _, key := range keys {
+		if client.PTTL(t.Context(), key).Val() == -1 {
+			t.Errorf("%q never expires", key)
+		}
+	}
+}

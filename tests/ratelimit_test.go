@@ -1,0 +1,112 @@
+package tests
+
+import (
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ext-limiter/ext-limiter/tests/rig"
+)
+
+// hourly gives each tenant a limit. The window slides, so no test meets its edge.
+func hourly(limit int) string {
+	return shopRules(fmt.Sprintf("flow: [{limit: %d, per: 1h}]", limit))
+}
+
+// shopRules puts rules on each tenant, a descriptor that the shipped Envoy config sends.
+func shopRules(rules string) string {
+	return "domain: shop\ndescriptors:\n  - key: tenant\n    " + rules + "\n"
+}
+
+// behindEnvoy puts replicas behind the shipped config for the rate limit filter.
+// Envoy admits a request whose check failed, so any such check fails the test.
+func behindEnvoy(t testing.TB, replicas ...*rig.Limiter) (*rig.Envoy, *rig.Upstream) {
+	t.Helper()
+	upstream := rig.StartUpstream(t)
+	envoy := rig.StartEnvoy(t, rig.EnvoyConfig{File: "envoy/ratelimit.yaml", Limiters: replicas, Upstream: upstream.Addr})
+	t.Cleanup(func() {
+		if n := envoy.Stat(`\.ratelimit\.error$`); n > 0 {
+			t.Errorf("%d of Envoy's checks failed", n)
+		}
+	})
+	return envoy, upstream
+}
+
+// wantTenantStatuses sends a tenant's requests one after another.
+func wantTenantStatuses(t *testing.T, envoy *rig.Envoy, tenant string, want ...int) {
+	t.Helper()
+	for i, status := range want {
+		if got := envoy.Get("/", "x-tenant", tenant).Status; got != status {
+			t.Errorf("request %d of tenant %.20q: status %d, want %d", i+1, tenant, got, status)
+		}
+	}
+}
+
+func TestExampleRulesLimitLogins(t *testing.T) {
+	t.Parallel()
+	envoy, upstream := behindEnvoy(t, rig.Serve(t, rig.Path("envoy/rules")))
+	rig.Eventually(t, "time enough in the current minute", func() bool { return time.Now().Second() < 55 })
+
+	const limit = 5
+	for i := 1; i <= limit+1; i++ {
+		res := envoy.Get(fmt.Sprint("/login?attempt=", i))
+		header := res.Header.Get
+		want := http.StatusOK
+		if i > limit {
+			want = http.StatusTooManyRequests
+		}
+		if res.Status != want {
+			t.Errorf("request %d: status %d, want %d", i, res.Status, want)
+		}
+		if got := header("X-RateLimit-Limit"); !strings.HasPrefix(got, "5, 5;w=60") {
+			t.Errorf("request %d: X-RateLimit-Limit is %q", i, got)
+		}
+		if got, want := header("X-RateLimit-Remaining"), strconv.Itoa(max(limit-i, 0)); got != want {
+			t.Errorf("request %d: X-RateLimit-Remaining is %q, want %s", i, got, want)
+		}
+		reset, _ := strconv.Atoi(header("X-RateLimit-Reset"))
+		if left := 60 - time.Now().Second(); reset < left || reset > 60 {
+			t.Errorf("request %d: X-RateLimit-Reset is %d with %d s of the minute left", i, reset, left)
+		}
+		wantRetry := ""
+		if i > limit {
+			wantRetry = strconv.Itoa(reset)
+		}
+		if got := strings.Join(res.Header.Values("Retry-After"), ","); got != wantRetry {
+			t.Errorf("request %d: Retry-After is %q, want %q", i, got, wantRetry)
+		}
+	}
+	if n := len(upstream.Arrivals()); n != limit {
+		t.Errorf("%d requests reached the upstream, want %d", n, limit)
+	}
+}
+
+func TestEditedLimitAppliesAndKeepsTheCount(t *testing.T) {
+	t.Parallel()
+	l := rig.StartLimiter(t, hourly(2))
+	envoy, _ := behindEnvoy(t, l)
+	wantTenantStatuses(t, envoy, "acme", 200, 200, 429)
+	l.SetRules(hourly(5))
+	wantTenantStatuses(t, envoy, "acme", 200, 200, 200, 429)
+}
+
+func TestOddHeadersDoNotDodgeALimit(t *testing.T) {
+	t.Parallel()
+	envoy, _ := behindEnvoy(t, rig.StartLimiter(t, hourly(2)))
+	long := strings.Repeat("x", 60_000)
+	// Tenants that differ only in their last byte have a count each.
+	for _, tenant := range []string{"caf\xe9", "caf\xe8", "café", long + "a", long + "b", strings.Repeat("\xff", 60_000)} {
+		wantTenantStatuses(t, envoy, tenant, 200, 200, 429)
+	}
+}
+
+func TestConcurrentCallersGetExactlyTheLimit(t *testing.T) {
+	t.Parallel()
+	l := rig.StartLimiter(t, hourly(1000))
+	if got := offer(t, []*rig.Limiter{l}, 3000, "tenant=acme"); got != 1000 {
+		t.Errorf("admitted %d, want 1000", got)
+	}
+}
