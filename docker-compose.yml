@@ -11,7 +11,7 @@ x-limiter: &limiter
   build: {context: ., target: demo}
   command: >-
     ext-limiter serve --rules /etc/ext-limiter --redis redis://redis:6379
-    --grpc 0.0.0.0:8081 --http 0.0.0.0:8080 --admin 0.0.0.0:6070 --drain 0s
+    --grpc 0.0.0.0:8081 --http 0.0.0.0:8080 --admin 0.0.0.0:6070
   expose: ["8081"]
   volumes: ["./envoy/demo/rules:/etc/ext-limiter:ro"]
   read_only: true

@@ -92,6 +92,8 @@ static_resources:
       dns_lookup_family: V4_ONLY
       circuit_breakers:
         thresholds: [{max_requests: 100000, max_pending_requests: 100000}]
+      health_checks: &health
+        - {grpc_health_check: {}, timeout: 1s, interval: 0.5s, no_traffic_interval: 0.5s, unhealthy_threshold: 1, healthy_threshold: 1}
       typed_extension_protocol_options: &http2
         envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
           "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
@@ -106,6 +108,7 @@ static_resources:
     - name: limiter_outcomes
       type: STRICT_DNS
       dns_lookup_family: V4_ONLY
+      health_checks: *health
       typed_extension_protocol_options: *http2
       load_assignment:
         cluster_name: limiter_outcomes

@@ -52,18 +52,18 @@ func (n network) release(name string) {
 // translate moves every address in text, as the named service sees it, to its
 // loopback port. It knows the spellings of URLs, bash, Envoy and Redis.
 func (n network) translate(self, text string) (translated string, err error) {
-	address := regexp.MustCompile(`([\w.-]+)(:|/|, port_value: | --port )(\d+)\b`)
+	hosts := []string{`0\.0\.0\.0`, `127\.0\.0\.1`}
+	for name := range n {
+		hosts = append(hosts, regexp.QuoteMeta(name))
+	}
+	address := regexp.MustCompile(`\b(` + strings.Join(hosts, "|") + `)(:|/|, port_value: | --port )(\d+)\b`)
 	translated = address.ReplaceAllStringFunc(text, func(match string) string {
 		parts := address.FindStringSubmatch(match)
 		host, separator, port := parts[1], parts[2], parts[3]
-		if host == "0.0.0.0" || host == loopback {
+		if n[host] == nil {
 			host = self
 		}
-		ports, isService := n[host]
-		if !isService {
-			return match
-		}
-		listener, listed := ports[port]
+		listener, listed := n[host][port]
 		if !listed {
 			err = fmt.Errorf("%s uses port %s of %s, which %s does not list", self, port, host, composeFile)
 			return match

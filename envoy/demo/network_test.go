@@ -16,6 +16,22 @@ func reserved(t *testing.T, s service) network {
 	return n
 }
 
+func TestTranslateKnowsEachSpelling(t *testing.T) {
+	n := reserved(t, service{Name: "redis", Expose: []string{"6379"}})
+	_, port, _ := strings.Cut(n["redis"]["6379"].Addr().String(), ":")
+	for text, want := range map[string]string{
+		"redis://redis:6379/0":               "redis://127.0.0.1:" + port + "/0",
+		"3<>/dev/tcp/127.0.0.1/6379":         "3<>/dev/tcp/127.0.0.1/" + port,
+		"{address: redis, port_value: 6379}": "{address: 127.0.0.1, port_value: " + port + "}",
+		"--bind 0.0.0.0 --port 6379":         "--bind 127.0.0.1 --port " + port,
+		"GET /ready HTTP/1.1":                "GET /ready HTTP/1.1",
+	} {
+		if got, err := n.translate("redis", text); got != want || err != nil {
+			t.Errorf("%q: got %q, %v; want %q", text, got, err, want)
+		}
+	}
+}
+
 func TestTranslateRefusesWhatItCannotKeepOnLoopback(t *testing.T) {
 	n := reserved(t, service{Name: "redis", Expose: []string{"6379"}})
 	for text, want := range map[string]string{
