@@ -1,0 +1,119 @@
+package deploy_test
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/anypb"
+	networking "istio.io/api/networking/v1alpha3"
+	corev1 "k8s.io/api/core/v1"
+
+	// The types that a typed_config may name.
+	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/access_loggers/grpc/v3"
+	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_authz/v3"
+	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ratelimit/v3"
+	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
+	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/rate_limit_descriptors/expr/v3"
+
+	"github.com/ext-limiter/ext-limiter/tests/rig"
+)
+
+const managerName = "envoy.filters.network.http_connection_manager"
+
+const plainManager = `
+stat_prefix: gateway
+use_remote_address: true
+route_config:
+  virtual_hosts:
+    - {name: all, domains: ["*"], routes: [{match: {prefix: /}, route: {cluster: upstream}}]}
+http_filters:
+  - name: envoy.filters.http.router
+    typed_config: {"@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router}
+`
+
+// gateway stands in for Istio's ingress gateway: a real Envoy, configured the
+// way that istiod would apply the manifests.
+type gateway struct {
+	cluster cluster
+	manager *hcmv3.HttpConnectionManager
+}
+
+func newGateway(t *testing.T) gateway {
+	t.Helper()
+	return gateway{readManifests(t), decodeProto(t, toJSON(t, plainManager), &hcmv3.HttpConnectionManager{})}
+}
+
+// outbound is Istio's name for the cluster of a Service's port.
+func outbound(host string, port uint32) string { return fmt.Sprintf("outbound|%d||%s", port, host) }
+
+// apply carries out an EnvoyFilter's patches. One that matches nothing fails the test.
+func (g gateway) apply(t *testing.T, name string) {
+	t.Helper()
+	for _, p := range find[networking.EnvoyFilter](t, g.cluster, "EnvoyFilter/"+name).ConfigPatches {
+		value, matched := encodeProto(t, p.Patch.Value), p.Match.GetListener().GetFilterChain().GetFilter()
+		switch what := fmt.Sprint(p.Match.Context, p.ApplyTo, p.Patch.Operation, " "+matched.GetName()); what {
+		case "GATEWAY HTTP_FILTER INSERT_BEFORE " + managerName:
+			g.insertBefore(t, matched.SubFilter.Name, value)
+		case "GATEWAY VIRTUAL_HOST MERGE ":
+			proto.Merge(g.manager.GetRouteConfig().VirtualHosts[0], decodeProto(t, value, &routev3.VirtualHost{}))
+		case "GATEWAY NETWORK_FILTER MERGE " + managerName:
+			patch, err := decodeProto(t, value, &listenerv3.Filter{}).GetTypedConfig().UnmarshalNew()
+			if err != nil {
+				t.Fatal(err)
+			}
+			proto.Merge(g.manager, patch)
+		default:
+			t.Fatalf("%s: cannot apply %s", name, what)
+		}
+	}
+}
+
+func (g gateway) insertBefore(t *testing.T, next string, filter []byte) {
+	t.Helper()
+	i := slices.IndexFunc(g.manager.HttpFilters, func(f *hcmv3.HttpFilter) bool { return f.Name == next })
+	if i < 0 {
+		t.Fatalf("the gateway has no filter %s", next)
+	}
+	g.manager.HttpFilters = slices.Insert(g.manager.HttpFilters, i, decodeProto(t, filter, &hcmv3.HttpFilter{}))
+}
+
+const bootstrap = `
+admin: {address: {socket_address: {port_value: 9901}}}
+static_resources:
+  listeners:
+    - address: {socket_address: {port_value: 10000}}
+      filter_chains: [{filters: [{name: %s, typed_config: %s}]}]
+  clusters:
+    - name: upstream
+      load_assignment:
+        cluster_name: upstream
+        endpoints: [{lb_endpoints: [{endpoint: {address: {socket_address: {port_value: 8000}}}}]}]
+    - name: %q
+      typed_extension_protocol_options:
+        envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+          "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          explicit_http_config: {http2_protocol_options: {}}
+      load_assignment:
+        cluster_name: limiter
+        endpoints: [{lb_endpoints: [{endpoint: {address: {socket_address: {port_value: 8081}}}}]}]
+`
+
+// start runs the gateway. It reaches the replicas only under the name that Istio gives their Service.
+func (g gateway) start(t *testing.T, replicas []*rig.Limiter) *rig.Envoy {
+	t.Helper()
+	service := find[corev1.Service](t, g.cluster, "Service/ext-limiter")
+	name := outbound(service.Name+"."+service.Namespace+".svc.cluster.local", uint32(service.Spec.Ports[0].Port))
+	manager, err := anypb.New(g.manager)
+	if err != nil {
+		t.Fatal(err)
+	}
+	file := filepath.Join(t.TempDir(), "gateway.yaml")
+	rig.WriteFile(t, file, fmt.Sprintf(bootstrap, managerName, encodeProto(t, manager), name))
+	return rig.StartEnvoy(t, rig.EnvoyConfig{File: file, Limiters: replicas, Upstream: rig.StartUpstream(t).Addr})
+}
