@@ -40,10 +40,10 @@ func (d *decoder) given(k *keyword, at, n *yaml.Node, g reflect.Value) {
 			d.section(s, at, n, v)
 		} else if v.Kind() == reflect.Slice {
 			d.list(k, n, v)
-		} else if d.expect(k, n, yaml.ScalarNode, "one value; quote it if it starts with [ or {") {
-			if wanted := parseScalar(k, n.Value, target); wanted != "" {
-				d.fault(n, "%s is %s; write %s", k.name, quote(n.Value), wanted)
-			}
+		} else if !d.expect(k, n, yaml.ScalarNode, "one value, in quotes if it starts with [ or {") {
+			d.unread[at] = true
+		} else if wanted := parseScalar(k, n.Value, target); wanted != "" {
+			d.fault(n, "%s is %s; write %s", k.name, quote(n.Value), wanted)
 		}
 	}
 }

@@ -19,6 +19,8 @@ type faults struct {
 	file    string // the one being read
 	found   map[fault]bool
 	dropped bool
+
+	unread map[*yaml.Node]bool // keys whose value was not read, so that more faults there would be echoes
 }
 
 type fault struct {
@@ -29,19 +31,19 @@ type fault struct {
 func (f *faults) position(n *yaml.Node) Position { return Position{f.file, n.Line, n.Column} }
 
 func (f *faults) fault(n *yaml.Node, format string, args ...any) {
-	f.faultAt(f.position(n), format, args...)
+	if !f.unread[n] {
+		f.faultAt(f.position(n), format, args...)
+	}
 }
 
 // faultAt notes a fault once, however many aliases repeat it.
 func (f *faults) faultAt(at Position, format string, args ...any) {
-	if f.full() {
+	if len(f.found) >= maxFaults {
 		f.dropped = true
 		return
 	}
 	f.found[fault{at, fmt.Sprintf(format, args...)}] = true
 }
-
-func (f *faults) full() bool { return len(f.found) >= maxFaults }
 
 // err returns the faults in the order of the files, one a line, or nil.
 func (f *faults) err() error {

@@ -38,7 +38,7 @@ func (g given[T]) or(fallback T) T {
 type list[T any] = given[[]given[T]]
 
 type documentText struct {
-	_           struct{}             `key:"the top level" needs:"domain"`
+	_           struct{}             `key:"a file's top level" needs:"domain"`
 	Domain      given[string]        `key:"domain" doc:"The domain that these rules belong to, as Envoy's filter names it."`
 	Descriptors list[entryText]      `key:"descriptors" doc:"The entries that the first level of a descriptor is matched against."`
 	Resources   given[resourceTexts] `key:"resources" doc:"Resources by name, which entries enter with resource."`
@@ -120,7 +120,7 @@ type degradeText struct {
 	ErrorRatio  given[float64]           `key:"error_ratio" above:"0" max:"1" doc:"Open when this fraction of finished requests failed."`
 	ErrorCount  given[int64]             `key:"error_count" not:"error_ratio" min:"1" doc:"Open when this many requests failed."`
 	SlowRatio   given[float64]           `key:"slow_ratio" needs:"slow_after" not:"error_ratio error_count" above:"0" max:"1" doc:"Open when this fraction of finished requests was slow."`
-	SlowAfter   given[time.Duration]     `key:"slow_after" needs:"slow_ratio" doc:"A request that takes longer is slow."`
+	SlowAfter   given[time.Duration]     `key:"slow_after" needs:"slow_ratio" min:"1us" doc:"A request that takes longer is slow."`
 	AvgLatency  given[time.Duration]     `key:"avg_latency" not:"error_ratio error_count slow_ratio" min:"1us" doc:"Open when the mean latency stays at or above this."`
 	Window      given[time.Duration]     `key:"window" min:"1ms" doc:"How far back outcomes count. Default: 10s."`
 	Buckets     given[int64]             `key:"buckets" min:"1" max:"1000" doc:"The steps in which the window slides. Default: 10."`

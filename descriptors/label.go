@@ -20,7 +20,7 @@ func label(resources []*Resource) {
 	taken := make(map[string]int, len(resources))
 	taken[OverrideLabel] = 1
 	for _, r := range resources {
-		for _, rule := range r.Rules {
+		for _, rule := range enforcedFirst(r.Rules) {
 			base := rule.Name
 			if base == "" {
 				base = r.Name + rule.kind()
@@ -34,6 +34,19 @@ func label(resources []*Resource) {
 			taken[rule.Label] = 1
 		}
 	}
+}
+
+// enforcedFirst lets a rule keep its label when a shadow of it is tried beside it.
+func enforcedFirst(rules []Rule) []Rule {
+	var enforced, shadows []Rule
+	for _, r := range rules {
+		if r.Shadow {
+			shadows = append(shadows, r)
+		} else {
+			enforced = append(enforced, r)
+		}
+	}
+	return append(enforced, shadows...)
 }
 
 // kind is what an unnamed rule adds to the name of its resource. A rate_limit adds nothing.

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"unicode"
 
+	"go.yaml.in/yaml/v4"
+
 	"github.com/ext-limiter/ext-limiter/engine"
 )
 
@@ -15,7 +17,7 @@ var errNoDomain = errors.New("no rule file names a domain; start one with \"doma
 
 // Parse builds a set from files. The error lists every fault, one a line.
 func Parse(files ...File) (*Set, error) {
-	f := &faults{found: map[fault]bool{}}
+	f := &faults{found: map[fault]bool{}, unread: map[*yaml.Node]bool{}}
 	d := decoder{faults: f, grammar: newGrammar()}
 	l := loader{faults: f, byName: map[string]*draft{}}
 	for _, file := range files {

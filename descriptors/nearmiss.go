@@ -109,7 +109,9 @@ type child struct {
 func (n *node) children() []child {
 	var all []child
 	for e, c := range n.exact {
-		all = append(all, child{e, c})
+		if !strings.Contains(e.Value, "*") { // else it is among the patterns too
+			all = append(all, child{e, c})
+		}
 	}
 	for key, b := range n.branches {
 		for _, p := range b.patterns.list {

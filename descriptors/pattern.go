@@ -25,11 +25,11 @@ func newRegex(text string) (*pattern, error) {
 		return nil, errors.New("it is empty")
 	}
 	// Parsed alone first, so that it cannot close the group that anchors it.
-	tree, err := syntax.Parse(text, syntax.Perl|syntax.DotNL)
+	tree, err := syntax.Parse(text, syntax.Perl)
 	if bad, ok := errors.AsType[*syntax.Error](err); ok {
 		return nil, errors.New(bad.Code.String() + ": " + bad.Expr)
 	}
-	regex, err := regexp.Compile(`^(?:` + tree.String() + `)$`)
+	regex, err := regexp.Compile(`^(?s:` + text + `)$`)
 	return &pattern{regex: regex, needs: requiredText(tree)}, err
 }
 

@@ -1,6 +1,7 @@
 package descriptors
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -11,8 +12,9 @@ import (
 func ParseDescriptor(text string) ([]Entry, error) {
 	var entries []Entry
 	for rest, more := text, true; more; {
-		key, afterKey, hasValue := cutField(strings.TrimLeft(rest, " "), "=")
-		if !hasValue || key == "" || strings.Contains(key, ",") && !strings.Contains(rest, `"`) {
+		rest = strings.TrimLeft(rest, " ")
+		key, afterKey, hasValue := cutField(rest, "=")
+		if !hasValue || rest[0] != '"' && (key == "" || strings.Contains(key, ",")) {
 			return nil, fmt.Errorf(`%s is not a descriptor; write key=value,key=value, and a value with a comma as key="a,b"`, quote(text))
 		}
 		var value string
@@ -42,7 +44,7 @@ func FormatDescriptor(entries []Entry) string {
 	return strings.Join(steps, ",")
 }
 
-func spellKey(key string) string     { return spell(key, `",=~ `) }
+func spellKey(key string) string     { return cmp.Or(spell(key, `",=~ `), `""`) }
 func spellValue(value string) string { return spell(value, `",`) }
 
 // spell quotes text that would otherwise be ambiguous or hard to see.

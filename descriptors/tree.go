@@ -36,12 +36,13 @@ type branch struct {
 // adopt makes child the node for p if that is not nil, else for e, where an
 // empty value is any value. It returns the node that was there first, if any.
 func (n *node) adopt(child *node, e Entry, p *pattern) (first *node) {
-	if p == nil && e.Value != "" {
+	if e.Value != "" { // with stars too: a value that spells a pattern is its exact match
 		if n.exact == nil {
 			n.exact = map[Entry]*node{}
 		}
-		first, n.exact[e] = n.exact[e], child
-		return first
+		if first, n.exact[e] = n.exact[e], child; p == nil {
+			return first
+		}
 	}
 	if n.branches == nil {
 		n.branches = map[string]*branch{}

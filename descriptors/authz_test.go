@@ -1,0 +1,162 @@
+package descriptors
+
+import (
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func mapped(set *Set, name string, a Attributes) *Mapping {
+	m := new(Mapping)
+	set.Map(name, &a, m)
+	return m
+}
+
+func (m *Mapping) String() string {
+	var all []string
+	for _, d := range m.Request.Descriptors {
+		all = append(all, FormatDescriptor(d.Entries))
+	}
+	return strings.Join(all, " ")
+}
+
+func TestSources(t *testing.T) {
+	set := load(t, `authz:
+  descriptors:
+    - [path, method, {key: host}]
+    - [remote_address, principal]
+    - [{key: user, from: header.X-User}, header.twice]
+    - [query.q, context.route, jwt.org.id]
+    - [path, header.absent]
+    - [{key: plan, from: header.absent, default: free}, {key: blank, from: header.blank, default: none}, {key: via, value: web}]`)
+	a := Attributes{
+		Path: "/a/../b?x=1&%71=caf%C3%A9+noir&q=second", Method: "post", Host: "Shop.Example.COM.:8443", Peer: "[::ffff:192.0.2.1]:4000", Principal: "spiffe://x",
+		Headers: []Entry{{"twice", "1"}, {"x-user", "\xe9"}, {"twice", "2"}, {"blank", ""}},
+		Context: []Entry{{"route", "r"}}, Claims: []Entry{{"org.id", "7"}},
+	}
+	m := mapped(set, "", a)
+	want := `path=/b,method=POST,host=shop.example.com remote_address=192.0.2.1,principal=spiffe://x user="\xe9",header.twice="1,2"` +
+		" query.q=café noir,context.route=r,jwt.org.id=7 plan=free,blank=none,via=web"
+	if m.String() != want || !slices.Equal(m.Missing, []string{"header.absent"}) || m.Request.Domain != "d" {
+		t.Errorf("got  %s, missing %q\nwant %s", m, m.Missing, want)
+	}
+
+	a = Attributes{Path: "/b?q=1", Method: "GET", Host: "h:80", Peer: "192.0.2.1", Headers: a.Headers[1:]}
+	if n := testing.AllocsPerRun(10, func() { set.Map("", &a, m) }); n != 0 {
+		t.Errorf("%v allocations", n)
+	}
+}
+
+func TestOnlyASourceThatIsNeverPresentIsReportedAndOnce(t *testing.T) {
+	set := load(t, "authz: {descriptors: [[header.optional], [jwt.sub], [path, jwt.sub]]}")
+	reported := mapped(set, "", Attributes{Path: "/", Headers: []Entry{{"optional", "1"}}}).NeverPresent
+	for range 3 * suspectAfter {
+		reported = append(reported, mapped(set, "", Attributes{Path: "/"}).NeverPresent...)
+	}
+	if !slices.Equal(reported, []string{"jwt.sub"}) {
+		t.Errorf("got %q", reported)
+	}
+}
+
+func TestDomainSelection(t *testing.T) {
+	set := load(t, `authz: {}
+---
+{domain: wide, authz: {hosts: ["*.example.com"]}}
+---
+{domain: narrow, authz: {hosts: ["*.eu.example.com"]}}
+---
+{domain: exact, authz: {hosts: [Shop.eu.example.com, "[::1]"]}}
+---
+{domain: routed, authz: {hosts: []}}`)
+	for host, want := range map[string]string{
+		"shop.eu.example.com": "exact", "SHOP.eu.example.com.:80": "exact", "[::1]:80": "exact", "a.b.eu.example.com": "narrow",
+		"eu.example.com": "wide", "example.com": "d", "badexample.com": "d", "": "d", strings.Repeat("a.", 30_000) + "example.com": "wide",
+	} {
+		if got := mapped(set, "", Attributes{Host: host}).Request.Domain; got != want {
+			t.Errorf("%.40s selects %q, want %q", host, got, want)
+		}
+	}
+	for _, name := range []string{"routed", "unknown"} {
+		if got := mapped(set, name, Attributes{Host: "example.com"}).Request.Domain; got != name {
+			t.Errorf("the name %s selects %q", name, got)
+		}
+	}
+	if got := mapped(load(t, "descriptors: []"), "", Attributes{Host: "h"}).Request.Domain; got != "" {
+		t.Errorf("a domain without authz was selected: %q", got)
+	}
+}
+
+func TestTrustedHops(t *testing.T) {
+	for _, c := range []struct{ hops, forwarded, want string }{
+		{"0", "1.1.1.1", "10.0.0.1"},
+		{"1", "", "10.0.0.1"},
+		{"1", "6.6.6.6, 1.1.1.1", "1.1.1.1"},
+		{"1", "6.6.6.6,1.1.1.1,10.0.0.1", "1.1.1.1"}, // Envoy appended the peer
+		{"1", "6.6.6.6|1.1.1.1:555", "1.1.1.1"},
+		{"2", "6.6.6.6, 2001:DB8:0::1, 10.0.0.2", "2001:db8::1"},
+		{"2", "1.1.1.1", "10.0.0.1"},
+		{"1", "6.6.6.6, unknown", "10.0.0.1"},
+	} {
+		a := Attributes{Peer: "10.0.0.1:9"}
+		for header := range strings.SplitSeq(c.forwarded, "|") {
+			a.Headers = append(a.Headers, Entry{"x-forwarded-for", header})
+		}
+		for _, rules := range []string{
+			"authz: {trusted_hops: " + c.hops + ", descriptors: [[remote_address]]}",
+			"authz: {trusted_hops: 9, descriptors: [[{from: remote_address, trusted_hops: " + c.hops + "}]]}",
+		} {
+			if got := mapped(load(t, rules), "", a).String(); got != "remote_address="+c.want {
+				t.Errorf("%s hops of %q: got %s, want %s", c.hops, c.forwarded, got, c.want)
+			}
+		}
+	}
+}
+
+func TestNoSpellingOfAPathDodgesItsRule(t *testing.T) {
+	set := load(t, "descriptors: [{key: path, value: /login, rate_limit: {unit: minute, requests_per_unit: 1}}]\nauthz: {descriptors: [[path]]}")
+	l := newLimiter(t, set)
+	l.expect(&mapped(set, "", Attributes{Path: "/login"}).Request, "+")
+	for _, target := range []string{
+		"/login?x=1", "/login#x", "//login", "/./login", "/a/../login", "/../../login", "/%6c%6Fgin", "/a/%2e%2E/login", "/a/.%2e//login", `/a\..\login`, "login",
+	} {
+		l.expect(&mapped(set, "", Attributes{Path: target}).Request, "-")
+	}
+}
+
+func normalPaths() map[string]string {
+	return map[string]string{
+		"": "", "*": "*", "/": "/", "/..": "/", "/a/": "/a/", "/a//": "/a/", "/a/.": "/a/", "/a/b/..": "/a/", "/a/...": "/a/...", "/A": "/A",
+		"/a%2fb": "/a%2Fb", "/a%3Fb": "/a%3Fb", "/%40%3a%7E": "/@:~", "/café": "/caf%C3%A9", "/caf%c3%a9": "/caf%C3%A9",
+		"/%252e%252e/a": "/%252e%252e/a", "/%": "/%25", "/%4": "/%254", "/%zz": "/%25zz", "/%%32%65": "/%252e", "/\x00\xff": "/%00%FF",
+	}
+}
+
+func TestNormalPath(t *testing.T) {
+	for target, want := range normalPaths() {
+		if got := string(appendNormalPath(nil, target)); got != want {
+			t.Errorf("%q became %q, want %q", target, got, want)
+		}
+	}
+}
+
+func FuzzNormalPath(f *testing.F) {
+	for target := range normalPaths() {
+		f.Add(target)
+	}
+	f.Fuzz(func(t *testing.T, target string) {
+		got := string(appendNormalPath(nil, target))
+		if again := string(appendNormalPath(nil, got)); again != got {
+			t.Fatalf("%q became %q and then %q", target, got, again)
+		}
+		// Where the standard library reads a path the same way, both must name the same file.
+		plain, err := url.PathUnescape(target)
+		if err != nil || !strings.HasPrefix(target, "/") || strings.ContainsAny(target, `?#\`) || strings.Count(plain, "/") != strings.Count(target, "/") {
+			return
+		}
+		if ours, _ := url.PathUnescape(got); strings.TrimSuffix(ours, "/") != strings.TrimSuffix(path.Clean(plain), "/") {
+			t.Fatalf("%q became %q, but names %q", target, got, path.Clean(plain))
+		}
+	})
+}

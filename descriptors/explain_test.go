@@ -1,0 +1,84 @@
+package descriptors
+
+import (
+	"slices"
+	"strings"
+	"testing"
+)
+
+const explained = `descriptors:
+  - key: route
+    descriptors:
+      - {key: user, rate_limit: {unit: hour, requests_per_unit: 5, name: usual}, resource: api}
+  - {key: route, value: /health, rate_limit: {unlimited: true, replaces: [{name: usual}]}}
+  - {key: plan, value: premium, flow: [{limit: 9}]}
+  - {key: host, value: "*.example.com"}
+resources: {api: {flow: [{concurrency: 2}]}}
+system: {flow: [{limit: 100}]}`
+
+func TestExplainAMatch(t *testing.T) {
+	want := `route=/a,user=ann
+  matches route,user (r.yaml:5:9)
+  each distinct descriptor is its own resource
+    usual: 5 per hour, replaced in this request (r.yaml:5:21)
+  enters resource api (r.yaml:9:13)
+    api:concurrency: 2 in flight (r.yaml:9:26)
+route=/health
+  matches route=/health (r.yaml:6:5)
+  its rate_limit is unlimited
+every request enters system (r.yaml:10:1)
+    system:window/1s: 100 per 1s (r.yaml:10:17)
+`
+	if got := load(t, explained).Explain("d", [][]Entry{entries(t, "route=/a,user=ann"), entries(t, "route=/health")}).String(); got != want {
+		t.Errorf("got\n%swant\n%s", got, want)
+	}
+}
+
+func TestExplainNearMisses(t *testing.T) {
+	set := load(t, explained)
+	for descriptor, want := range map[string]string{
+		"Plan=premium":           `did you mean the key "plan" (r.yaml:7:5)? Letter case matters.`,
+		"route=/a,usr=ann":       `stopped at level 2, with no entry for usr=ann under route (r.yaml:3:5)` + "\n" + `  did you mean the key "user"`,
+		"plan=permium":           `did you mean the value "premium"`,
+		"plan=premium ":          "Spaces matter.",
+		"plan=free":              "the entries at that level are\n    plan=premium (r.yaml:7:5)\nevery",
+		"host=a.EXAMPLE.com":     `"a.example.com" would match host=*.example.com`,
+		"user=ann,route=/a":      "in another order it would match route,user",
+		"user=ann":               "at another depth there is route,user",
+		"route=/a":               "may be too short",
+		"plan=premium,user=ann":  "too deep",
+		"route=/health,user=ann": "route,user (r.yaml:5:9) would match, but a more specific entry",
+		"limiter.origin=x":       "describes the whole call",
+		`plan="\x1b[2J\xff"`:     `no entry for plan="\x1b[2J\xff"`,
+	} {
+		if got := set.Explain("d", [][]Entry{entries(t, descriptor)}).String(); !strings.Contains(got, want) {
+			t.Errorf("got\n%swant %s", got, want)
+		}
+	}
+	if got := set.Explain("D", nil).String(); !strings.Contains(got, `did you mean "d"? Letter case matters.`) {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestParseDescriptor(t *testing.T) {
+	if got, want := entries(t, `a=1, b=x=y,c=,"d,"="e,f",g="h`), []Entry{{"a", "1"}, {"b", "x=y"}, {"c", ""}, {"d,", "e,f"}, {"g", `"h`}}; !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+	for _, text := range []string{"", "a", "a=1,", "=1", "a=1,b,c=2", `a=1,b,c="2"`} {
+		if got, err := ParseDescriptor(text); err == nil {
+			t.Errorf("%q gave %q", text, got)
+		}
+	}
+}
+
+func FuzzDescriptorText(f *testing.F) {
+	f.Add("k", "v")
+	f.Add(`a=b, "`, "\xff, \n")
+	f.Add("", "")
+	f.Fuzz(func(t *testing.T, key, value string) {
+		want := []Entry{{key, value}, {value, key}}
+		if got := entries(t, FormatDescriptor(want)); !slices.Equal(got, want) {
+			t.Fatalf("got %q, want %q", got, want)
+		}
+	})
+}

@@ -1,0 +1,102 @@
+package descriptors
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+func TestPatterns(t *testing.T) {
+	for _, c := range []struct{ selector, hits, misses string }{
+		{`value: "a*b*b"`, "abb a/b/b axbxb", "ab abbc xabb Abb"},
+		{`value: "ab*ba"`, "abba ab*ba", "aba"},
+		{`value: "*.?[é"`, ".?[é x.?[é", "x.a[é"},
+		{`regex: 'a|b\d'`, "a b1", "ab1 xa b12"},
+		{`regex: '/x/.*'`, "/x/ /x/\xff /x/a\nb", "/y/x/"},
+		{`regex: '(?i)mask'`, "MASK ma\u017f\u212a", "mas"},
+		{`regex: 'a\x{FFFD}b'`, "a\xffb", "ab"},
+		{`cidr: 10.1.0.0/16`, "10.1.2.3 ::ffff:10.1.2.3 10.1.2.3:80", "10.2.0.0 10.1 host"},
+		{`cidr: "::ffff:10.1.0.0/112"`, "10.1.2.3", "10.2.0.0"},
+		{`cidr: "fe80::/10"`, "FE80::1 fe80::1%eth0 [fe80::1]:80", "::1 10.1.2.3"},
+		{`cidr: 192.0.2.1`, "192.0.2.1", "192.0.2.2"},
+	} {
+		// Alone it is tried; among many it is found through the index.
+		for _, others := range []int{0, 2 * fewPatterns} {
+			set := load(t, inEntry(c.selector)+"\n---\n"+generate(others, "{key: a, value: 'other%d*'}"))
+			for want, values := range map[bool]string{true: c.hits, false: c.misses} {
+				for value := range strings.SplitSeq(values, " ") {
+					if got := reached(set, Entry{"a", value}) != ""; got != want {
+						t.Errorf("%s among %d on %q: got %t", c.selector, others, value, got)
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestIndexAgreesWithTryingEachPatternInTurn(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	word := func(least, most int, parts ...string) string {
+		var text strings.Builder
+		for range least + random.IntN(most-least+1) {
+			text.WriteString(parts[random.IntN(len(parts))])
+		}
+		return text.String()
+	}
+	address := func() netip.Addr { return netip.AddrFrom4([4]byte{1, 1, 1, byte(random.IntN(256))}) }
+
+	for range 40 {
+		var (
+			lines []string
+			tests []func(string) bool
+			seen  = map[string]bool{}
+		)
+		for len(lines) < 80 {
+			glob := word(0, 3, "a", "b", "B", "1") + "*" + word(2, 4, "a", "b", "B", "1", "ab") + word(0, 1, "*")
+			regex := word(0, 1, "(?i)") + word(3, 5, "a", "b", "B", "ab", ".*", "a?", "(ab)+", "(a|1)", `\d`, "b{0,2}", `\b`, "$")
+			network := netip.PrefixFrom(address(), 26+random.IntN(7)).Masked()
+			line, test := "value: '"+glob+"'", regexp.MustCompile("^"+strings.ReplaceAll(glob, "*", ".*")+"$").MatchString
+			switch random.IntN(3) {
+			case 0:
+				line, test = "regex: '"+regex+"'", regexp.MustCompile("^(?:"+regex+")$").MatchString
+			case 1:
+				line, test = "cidr: "+network.String(), func(v string) bool { a, _ := netip.ParseAddr(v); return network.Contains(a) }
+			}
+			if !seen[line] {
+				seen[line], lines, tests = true, append(lines, "- {key: k, "+line+"}"), append(tests, test)
+			}
+		}
+		set := load(t, "descriptors:\n"+strings.Join(lines, "\n"))
+		for i := range 200 {
+			value := word(0, 8, "a", "b", "B", "A", "1", "-")
+			if i%4 == 0 {
+				value = address().String()
+			}
+			got, want := "none", "none"
+			for j := len(tests) - 1; j >= 0; j-- {
+				if tests[j](value) {
+					want = lines[j]
+				}
+			}
+			if n := set.Domain("d").root.child(Entry{"k", value}, new(bitset)); n != nil {
+				got = lines[n.At.Line-3]
+			}
+			if got != want {
+				t.Fatalf("%q matched %s, want %s", value, got, want)
+			}
+		}
+	}
+}
+
+// generate writes a document of the domain d with n entries, each numbered through the format.
+func generate(n int, format string) string {
+	var text strings.Builder
+	text.WriteString("domain: d\ndescriptors:\n")
+	for i := range n {
+		fmt.Fprintf(&text, "  - "+format+"\n", i)
+	}
+	return text.String()
+}
