@@ -37,6 +37,10 @@ func faults() map[string]func(testing.TB) fault {
 				logged: "OOM",
 			}
 		},
+		"one cluster node frozen": func(t testing.TB) fault {
+			c := redistest.StartCluster(t)
+			return fault{url: c.URL(), cause: c.Nodes[1].Freeze, mend: c.Nodes[1].Thaw}
+		},
 		"password changed":           passwordChanged,
 		"foreign data":               foreignData,
 		"failed over by Sentinel":    sentinelFailover,
