@@ -80,7 +80,7 @@ func BenchmarkMatchPatterns(b *testing.B) {
 		{"middle", "value: '*/r%d/*'", "/api/r%d/item"},
 		{"regex", `regex: '/api/v\d+/r%d/[^/]+'`, "/api/v2/r%d/item"},
 		{"regex-middle", `regex: '.*/r%d/.*'`, "/api/r%d/item"},
-		{"regex-no-text", `regex: '(a%[1]d|b%[1]d)\W.*'`, "b%d/item"},
+		{"regex-either", `regex: '(a%[1]d|b%[1]d)\W.*'`, "b%d/item"},
 		{"cidr", "cidr: '2001:db8:%d::/48'", "2001:db8:%d::1"},
 	} {
 		for _, n := range []int{10, 1000} {

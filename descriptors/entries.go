@@ -85,7 +85,7 @@ func (d *draft) selector(text *entryText) (p *pattern, step string, ok bool) {
 		}
 		return &pattern{network: network}, key + " in " + network.String(), ok
 	case strings.Contains(value, "*"):
-		return &pattern{pieces: strings.Split(value, "*")}, key + "=" + spellValue(value), true
+		return newGlob(value), key + "=" + spellValue(value), true
 	case value != "":
 		return nil, key + "=" + spellValue(value), true
 	}

@@ -10,12 +10,14 @@ import (
 type literalIndex struct {
 	states []literalState // the first is the start, which no edge leads to
 	start  [256]int32     // the start's edges, since most bytes are read there
+	none   bitset         // empty, with room for each literal
 }
 
 // literalState is a prefix of some literal.
 type literalState struct {
 	edges    []literalEdge
 	patterns []int // those that need the literal that ends here
+	literal  int   // that literal's number
 	fallback int32 // the longest proper suffix that is a state
 	output   int32 // the longest suffix, itself included, where a literal ends
 }
@@ -27,8 +29,8 @@ type literalEdge struct {
 
 // newLiteralIndex takes literals in lower case, each with the patterns that need it.
 func newLiteralIndex(wanted map[string][]int) *literalIndex {
-	x := &literalIndex{states: make([]literalState, 1)}
-	for _, literal := range slices.Sorted(maps.Keys(wanted)) {
+	x := &literalIndex{states: make([]literalState, 1), none: newBitset(len(wanted))}
+	for i, literal := range slices.Sorted(maps.Keys(wanted)) {
 		var at int32
 		for _, c := range []byte(literal) {
 			if x.states[at].edge(c) == 0 {
@@ -37,7 +39,8 @@ func newLiteralIndex(wanted map[string][]int) *literalIndex {
 			}
 			at = x.states[at].edge(c)
 		}
-		x.states[at].patterns, x.states[at].output = wanted[literal], at
+		end := &x.states[at]
+		end.patterns, end.literal, end.output = wanted[literal], i, at
 	}
 	// Shorter prefixes first, since a state's fallback follows from its parent's.
 	for queue := []int32{0}; len(queue) > 0; queue = queue[1:] {
@@ -75,13 +78,14 @@ func (x *literalIndex) step(at int32, c byte) int32 {
 	return x.start[c]
 }
 
-// find adds to found the patterns whose literal is in value.
-func (x *literalIndex) find(value string, found bitset) {
+// find adds to found the patterns whose literal is in value, and to seen the literals.
+func (x *literalIndex) find(value string, found, seen bitset) {
 	var at int32
 	for i := range len(value) {
 		at = x.step(at, byte(lowerRune(rune(value[i]))))
 		// A literal that was seen before came with all its suffixes.
-		for end := x.states[at].output; end != 0 && !found.has(x.states[end].patterns[0]); end = x.states[x.states[end].fallback].output {
+		for end := x.states[at].output; end != 0 && !seen.has(x.states[end].literal); end = x.states[x.states[end].fallback].output {
+			seen.add(x.states[end].literal)
 			for _, p := range x.states[end].patterns {
 				found.add(p)
 			}

@@ -14,12 +14,12 @@ type Match struct {
 	Domain  *Domain     // nil if the set has no such domain
 	Results []Result    // one for each descriptor, in order
 
-	report     bool
-	path       []level // of the descriptor in hand
-	subject    []byte
-	details    []byte
-	replaced   []string
-	candidates bitset
+	report   bool
+	path     []level // of the descriptor in hand
+	subject  []byte
+	details  []byte
+	replaced []string
+	scratch  scratch
 }
 
 // level is an entry of a descriptor and, as far as matching got, the node it led to.
@@ -131,7 +131,7 @@ func (m *Match) use(d *Descriptor, hits uint64) engine.Entry {
 func (m *Match) walk() *node {
 	var n *node
 	for i, parent := 0, &m.Domain.root; i < len(m.path) && parent != nil; i++ {
-		n = parent.child(m.path[i].Entry, &m.candidates)
+		n = parent.child(m.path[i].Entry, &m.scratch)
 		m.path[i].node, parent = n, n
 	}
 	return n

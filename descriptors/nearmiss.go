@@ -62,7 +62,7 @@ func (e *Explanation) misspelling(parent *node, stuck Entry) {
 		return
 	}
 	for _, value := range []string{strings.TrimSpace(stuck.Value), strings.ToLower(stuck.Value), strings.ToUpper(stuck.Value)} {
-		if n := parent.child(Entry{stuck.Key, value}, new(bitset)); n != nil {
+		if n := parent.child(Entry{stuck.Key, value}, new(scratch)); n != nil {
 			e.say("  %s would match %s (%s).%s", quote(value), n.Name, n.At, difference(stuck.Value, value))
 			return
 		}
@@ -132,7 +132,7 @@ func (n *node) backtrack(entries []Entry) *node {
 	}
 	choices := []*node{n.exact[entries[0]]}
 	if b := n.branches[entries[0].Key]; b != nil {
-		choices = append(choices, b.patterns.first(entries[0].Value, new(bitset)), b.anyValue)
+		choices = append(choices, b.patterns.first(entries[0].Value, new(scratch)), b.anyValue)
 	}
 	for _, c := range choices {
 		if end := c.backtrack(entries[1:]); end != nil {
@@ -148,7 +148,7 @@ func (n *node) reorder(entries []Entry) *node {
 		return n
 	}
 	for i := 0; i < len(entries) && len(entries) <= maxReordered; i++ {
-		if end := n.child(entries[i], new(bitset)).reorder(slices.Concat(entries[:i], entries[i+1:])); end != nil {
+		if end := n.child(entries[i], new(scratch)).reorder(slices.Concat(entries[:i], entries[i+1:])); end != nil {
 			return end
 		}
 	}
@@ -157,9 +157,9 @@ func (n *node) reorder(entries []Entry) *node {
 
 // search returns the shallowest node, at any depth, that takes e.
 func (n *node) search(e Entry) *node {
-	var scratch bitset
+	var s scratch
 	for queue := []*node{n}; len(queue) > 0; queue = queue[1:] {
-		if found := queue[0].child(e, &scratch); found != nil {
+		if found := queue[0].child(e, &s); found != nil {
 			return found
 		}
 		for _, c := range queue[0].children() {

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"regexp"
 	"regexp/syntax"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -16,7 +17,7 @@ type pattern struct {
 	regex   *regexp.Regexp
 	network netip.Prefix
 
-	needs []string // text that every match of the regex holds, in some letter case
+	clues []clue // until the patterns are indexed
 	node  *node
 }
 
@@ -30,76 +31,97 @@ func newRegex(text string) (*pattern, error) {
 		return nil, errors.New(bad.Code.String() + ": " + bad.Expr)
 	}
 	regex, err := regexp.Compile(`^(?s:` + text + `)$`)
-	return &pattern{regex: regex, needs: requiredText(tree)}, err
+	return &pattern{regex: regex, clues: regexClues(tree)}, err
 }
 
-// requiredText returns literals that every match of re holds, give or take the case of ASCII letters.
-func requiredText(re *syntax.Regexp) []string {
-	var found []string
+func newGlob(text string) *pattern {
+	return &pattern{pieces: strings.Split(text, "*"), clues: cluesOf(text, func(r rune) bool { return r == '*' })}
+}
+
+// clue is literals of which a value must hold one to match, give or take the case of ASCII letters.
+type clue []string
+
+// cluesOf makes a clue of each stretch of text between runes that are no help.
+func cluesOf(text string, useless func(rune) bool) []clue {
+	var clues []clue
+	for literal := range strings.FieldsFuncSeq(text, useless) {
+		clues = append(clues, clue{literal})
+	}
+	return clues
+}
+
+func regexClues(re *syntax.Regexp) []clue {
+	var clues []clue
 	switch {
 	case re.Op == syntax.OpLiteral:
-		return strings.FieldsFunc(string(re.Rune), func(r rune) bool {
+		return cluesOf(string(re.Rune), func(r rune) bool {
 			// These match other bytes too: broken UTF-8, or a letter outside ASCII such as the Kelvin sign.
 			return r == utf8.RuneError || re.Flags&syntax.FoldCase != 0 && (r > unicode.MaxASCII || strings.ContainsRune("kKsS", r))
 		})
 	case re.Op == syntax.OpConcat, re.Op == syntax.OpCapture, re.Op == syntax.OpPlus, re.Op == syntax.OpRepeat && re.Min > 0:
 		for _, sub := range re.Sub {
-			found = append(found, requiredText(sub)...)
+			clues = append(clues, regexClues(sub)...)
 		}
+	case re.Op == syntax.OpAlternate:
+		var either clue
+		for _, sub := range re.Sub {
+			if clues = regexClues(sub); clues == nil {
+				return nil
+			}
+			either = append(either, slices.MaxFunc(clues, func(a, b clue) int { return len(a[0]) - len(b[0]) })...)
+		}
+		return []clue{either}
 	}
-	return found
+	return clues
 }
 
-// literals returns text that every value that matches holds.
-func (p *pattern) literals() []string {
-	if p.regex != nil {
-		return p.needs
-	}
-	return p.pieces
+// The patterns on a key may read this many bytes in all, which takes a few
+// milliseconds. Without a bound, a long value made of their clues would have
+// each of them read it all, and Envoy admits a request whose answer is late.
+const (
+	maxPatternReads = 256 << 10
+	globDiscount    = 16  // looking for plain text is at least this much quicker than a regex
+	shortValue      = 128 // up to this length, counting what a regex really reads is not worth its cost
+)
+
+// scratch is the memory for matching one value.
+type scratch struct {
+	candidates bitset // of patterns
+	seen       bitset // of literals
+	reads      int
+	reader     strings.Reader
 }
 
 // matches is for a regex or a value with stars; networks are looked up, not tried.
-func (p *pattern) matches(value string) bool {
-	if p.regex != nil {
+func (p *pattern) matches(value string, s *scratch) bool {
+	switch {
+	case p.regex == nil:
+		return p.globMatches(value, s)
+	case len(value) <= shortValue:
 		return p.regex.MatchString(value)
+	case s.reads > maxPatternReads:
+		return false
 	}
+	s.reader.Reset(value)
+	matched := p.regex.MatchReader(&s.reader)
+	s.reads += len(value) - s.reader.Len()
+	return matched
+}
+
+func (p *pattern) globMatches(value string, s *scratch) bool {
 	last := len(p.pieces) - 1
 	value, ok := strings.CutPrefix(value, p.pieces[0])
 	if ok {
 		value, ok = strings.CutSuffix(value, p.pieces[last])
 	}
+	if ok && last > 1 && len(value) > shortValue {
+		if s.reads > maxPatternReads {
+			return false
+		}
+		s.reads += len(value) / globDiscount
+	}
 	for i := 1; ok && i < last; i++ {
 		_, value, ok = strings.Cut(value, p.pieces[i])
 	}
 	return ok
-}
-
-// parseNetwork reads a network, or an address as the network of itself alone.
-func parseNetwork(text string) (netip.Prefix, bool) {
-	text = strings.TrimSpace(text)
-	if addr, ok := parseAddress(text); ok {
-		return netip.PrefixFrom(addr, addr.BitLen()), true
-	}
-	network, err := netip.ParsePrefix(text)
-	if network.Addr().Is4In6() && network.Bits() >= 96 {
-		network = netip.PrefixFrom(network.Addr().Unmap(), network.Bits()-96)
-	}
-	return network.Masked(), err == nil
-}
-
-// parseAddress reads an IP address, with or without a port, and drops what
-// makes one host look like two: a zone, or IPv4 written as IPv6.
-func parseAddress(text string) (netip.Addr, bool) {
-	if inside, bracketed := strings.CutPrefix(text, "["); bracketed {
-		text, _, _ = strings.Cut(inside, "]")
-	} else if strings.Count(text, ":") == 1 {
-		text, _, _ = strings.Cut(text, ":")
-	}
-	text, _, _ = strings.Cut(text, "%")
-	// The error of ParseAddr allocates, so plain text does not get that far.
-	if !strings.ContainsAny(text, ".:") || strings.Trim(text, "0123456789abcdefABCDEF.:") != "" {
-		return netip.Addr{}, false
-	}
-	addr, err := netip.ParseAddr(text)
-	return addr.Unmap(), err == nil
 }

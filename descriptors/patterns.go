@@ -35,28 +35,36 @@ func (ps *patterns) add(p *pattern, n *node) (first *node) {
 }
 
 func (ps *patterns) index() {
-	ps.names, ps.always = nil, make(bitset, (len(ps.list)+63)/64)
+	ps.names, ps.always = nil, newBitset(len(ps.list))
 	uses := map[string]int{}
 	for _, p := range ps.list {
-		for _, literal := range p.literals() {
+		for _, literal := range slices.Concat(p.clues...) {
 			uses[literal]++
 		}
 	}
-	// The literal that fewest patterns share, and of those the longest, rules out most values.
-	telling := func(a, b string) int { return cmp.Or(cmp.Compare(uses[a], uses[b]), cmp.Compare(len(b), len(a))) }
+	// The clue that fewest patterns share, and of those the longest, rules out most values.
+	shared := func(c clue) (most int) {
+		for _, literal := range c {
+			most = max(most, uses[literal])
+		}
+		return most
+	}
+	telling := func(a, b clue) int { return cmp.Or(shared(a)-shared(b), len(b[0])-len(a[0])) }
 
 	wanted := map[string][]int{}
 	for i, p := range ps.list {
-		literals := slices.DeleteFunc(slices.Clone(p.literals()), func(l string) bool { return l == "" })
 		switch {
 		case p.network.IsValid():
 			ps.addNetwork(p.network, i)
-		case len(literals) == 0 || len(ps.list) <= fewPatterns:
+		case len(p.clues) == 0 || len(ps.list) <= fewPatterns:
 			ps.always.add(i)
 		default:
-			literal := strings.Map(lowerRune, slices.MinFunc(literals, telling))
-			wanted[literal] = append(wanted[literal], i)
+			for _, literal := range slices.MinFunc(p.clues, telling) {
+				literal = strings.Map(lowerRune, literal)
+				wanted[literal] = append(wanted[literal], i)
+			}
 		}
+		p.clues = nil
 	}
 	if len(wanted) > 0 {
 		ps.literals = newLiteralIndex(wanted)
@@ -73,17 +81,18 @@ func (ps *patterns) addNetwork(network netip.Prefix, i int) {
 }
 
 // first returns the node of the first pattern that matches value, or nil.
-func (ps *patterns) first(value string, scratch *bitset) *node {
+func (ps *patterns) first(value string, s *scratch) *node {
 	candidates := ps.always
-	if ps.literals != nil {
-		*scratch = append((*scratch)[:0], ps.always...)
-		candidates = *scratch
-		ps.literals.find(value, candidates)
+	if s.reads = 0; ps.literals != nil {
+		s.candidates = append(s.candidates[:0], ps.always...)
+		s.seen = append(s.seen[:0], ps.literals.none...)
+		ps.literals.find(value, s.candidates, s.seen)
+		candidates = s.candidates
 	}
 	network := ps.firstNetwork(value)
 	for w, word := range candidates {
 		for ; word != 0; word &= word - 1 {
-			if i := w*64 + bits.TrailingZeros64(word); i < network && ps.list[i].matches(value) {
+			if i := w*64 + bits.TrailingZeros64(word); i < network && ps.list[i].matches(value, s) {
 				return ps.list[i].node
 			}
 		}
@@ -112,8 +121,10 @@ func (ps *patterns) firstNetwork(value string) int {
 	return first
 }
 
-// bitset is a set of indexes of patterns.
+// bitset is a set of small numbers.
 type bitset []uint64
+
+func newBitset(n int) bitset { return make(bitset, (n+63)/64) }
 
 func (s bitset) add(i int)      { s[i/64] |= 1 << (i % 64) }
 func (s bitset) has(i int) bool { return s[i/64]&(1<<(i%64)) != 0 }

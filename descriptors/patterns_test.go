@@ -56,7 +56,7 @@ func TestIndexAgreesWithTryingEachPatternInTurn(t *testing.T) {
 		)
 		for len(lines) < 80 {
 			glob := word(0, 3, "a", "b", "B", "1") + "*" + word(2, 4, "a", "b", "B", "1", "ab") + word(0, 1, "*")
-			regex := word(0, 1, "(?i)") + word(3, 5, "a", "b", "B", "ab", ".*", "a?", "(ab)+", "(a|1)", `\d`, "b{0,2}", `\b`, "$")
+			regex := word(0, 1, "(?i)") + word(3, 5, "a", "b", "B", "ab", ".*", "a?", "(ab)+", "(a|1)", "(ab|1B|bb)", "(a1|.)", `\d`, "b{0,2}", `\b`, "$")
 			network := netip.PrefixFrom(address(), 26+random.IntN(7)).Masked()
 			line, test := "value: '"+glob+"'", regexp.MustCompile("^"+strings.ReplaceAll(glob, "*", ".*")+"$").MatchString
 			switch random.IntN(3) {
@@ -81,12 +81,37 @@ func TestIndexAgreesWithTryingEachPatternInTurn(t *testing.T) {
 					want = lines[j]
 				}
 			}
-			if n := set.Domain("d").root.child(Entry{"k", value}, new(bitset)); n != nil {
+			if n := set.Domain("d").root.child(Entry{"k", value}, new(scratch)); n != nil {
 				got = lines[n.At.Line-3]
 			}
 			if got != want {
 				t.Fatalf("%q matched %s, want %s", value, got, want)
 			}
+		}
+	}
+}
+
+func TestLongValues(t *testing.T) {
+	var bait strings.Builder
+	for i := range 1000 {
+		fmt.Fprintf(&bait, "/r%d/", i)
+	}
+	padding := strings.Repeat("x", 60_000-bait.Len())
+	for _, selector := range []string{`regex: '.*/r%d/.*!.*'`, `value: '*/r%d/*!*'`, `regex: '/r%d/.*!'`} {
+		set := load(t, inEntry("flow: []")+"\n---\n"+generate(1000, "{key: a, "+selector+"}"))
+		if got := reached(set, Entry{"a", "/r999/" + padding + "!"}); !strings.Contains(got, "/r999/") {
+			t.Errorf("%s: a long value reached %q", selector, got)
+		}
+		// Patterns that give up at once use up nothing, however many clues the value holds.
+		if got := reached(set, Entry{"a", "/r999/" + bait.String() + padding + "!"}); got == "a" {
+			t.Errorf("%s: clues hid a match", selector)
+		}
+		m := match(set, &Request{Domain: "d", Descriptors: []Descriptor{{Entries: []Entry{{"a", bait.String() + padding}}}}})
+		if m.Results[0].node.Name != "a" {
+			t.Errorf("%s: the bait reached %q", selector, m.Results[0].node.Name)
+		}
+		if m.scratch.reads > maxPatternReads+60_000 {
+			t.Errorf("%s: the bait made the patterns read %d bytes", selector, m.scratch.reads)
 		}
 	}
 }

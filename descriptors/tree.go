@@ -68,7 +68,7 @@ func (n *node) index() {
 
 // child returns the node that e leads to: the exact value, else the first
 // pattern in the files, else any value.
-func (n *node) child(e Entry, scratch *bitset) *node {
+func (n *node) child(e Entry, s *scratch) *node {
 	if c := n.exact[e]; c != nil {
 		return c
 	}
@@ -76,7 +76,7 @@ func (n *node) child(e Entry, scratch *bitset) *node {
 	if b == nil {
 		return nil
 	}
-	if c := b.patterns.first(e.Value, scratch); c != nil {
+	if c := b.patterns.first(e.Value, s); c != nil {
 		return c
 	}
 	return b.anyValue

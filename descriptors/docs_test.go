@@ -1,0 +1,97 @@
+package descriptors
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+func readFile(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+func glob(t *testing.T, patterns ...string) []string {
+	t.Helper()
+	var all []string
+	for _, pattern := range patterns {
+		paths, _ := filepath.Glob(pattern)
+		all = append(all, paths...)
+	}
+	if len(all) == 0 {
+		t.Errorf("nothing is at %s", patterns)
+	}
+	return all
+}
+
+// blocks returns the fenced blocks of a page that are in one language.
+func blocks(page, language string) []string {
+	var texts []string
+	for _, found := range regexp.MustCompile("(?ms)^```"+language+"\n(.*?)^```").FindAllStringSubmatch(page, -1) {
+		texts = append(texts, found[1])
+	}
+	return texts
+}
+
+func TestShippedRulesLoad(t *testing.T) {
+	var files []File
+	for _, page := range glob(t, "../*.md", "../docs/*.md") {
+		for _, text := range blocks(readFile(t, page), "yaml") {
+			if strings.Contains("\n"+text, "\ndomain:") {
+				files = append(files, File{page + " (an example)", []byte(text)})
+			}
+		}
+	}
+	if len(files) == 0 {
+		t.Error("the docs have no examples")
+	}
+	for _, path := range glob(t, "../envoy/rules/*", "../envoy/*/rules/*") {
+		files = append(files, File{path, []byte(readFile(t, path))})
+	}
+	check := schemaCheck(t)
+	for _, file := range files {
+		_, err := Parse(file)
+		if err = errors.Join(err, check(string(file.Text))); err != nil {
+			t.Errorf("%s:\n%s%v", file.Name, file.Text, err)
+		}
+	}
+}
+
+func TestReferenceHasEveryKey(t *testing.T) {
+	rules := readFile(t, "../docs/rules.md")
+	pages := map[string]string{"a flow rule": readFile(t, "../docs/flow.md"), "a degrade rule": readFile(t, "../docs/degrade.md")}
+	for _, s := range newGrammar() {
+		for _, k := range s.keys {
+			if !regexp.MustCompile("`" + k.name + "[`:]").MatchString(rules + pages[s.name]) {
+				t.Errorf("the docs leave out %s of %s", k.name, s.name)
+			}
+		}
+	}
+}
+
+// The page's first example is its shop.yaml.
+func TestReferenceShowsRealOutput(t *testing.T) {
+	page := readFile(t, "../docs/rules.md")
+	shop := blocks(page, "yaml")[0]
+	set, err := Parse(File{"shop.yaml", []byte(shop)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = Parse(File{"shop.yaml", []byte(strings.NewReplacer("unit: day", "unti: day", "per: 10s", "per: 10").Replace(shop))})
+	explanation := set.Explain("shop", [][]Entry{entries(t, "path=/checkout/pay"), entries(t, "User=ann")})
+	for _, want := range []string{
+		"$ ext-limiter check shop.yaml\n" + err.Error() + "\n```",
+		"$ ext-limiter explain --rules shop.yaml shop path=/checkout/pay User=ann\n" + explanation.String() + "```",
+	} {
+		if !strings.Contains(page, want) {
+			t.Errorf("the page should show\n%s", want)
+		}
+	}
+}

@@ -1,0 +1,161 @@
+package descriptors
+
+import (
+	"bytes"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"go.yaml.in/yaml/v4"
+
+	"github.com/ext-limiter/ext-limiter/engine"
+)
+
+const schemaPath = "../docs/rules.schema.json"
+
+var update = flag.Bool("update", false, "rewrite "+schemaPath) //nolint:gochecknoglobals // flags are parsed before any test runs
+
+type object = map[string]any
+
+// schema describes the rule format for editors. It knows the usual spelling of
+// each value; the loader takes a few more, such as a number in quotes.
+func (g grammar) schema() object {
+	definitions := object{}
+	for _, s := range g[1:] {
+		definitions[definitionName(s)] = g.sectionSchema(s)
+	}
+	root := g.sectionSchema(g[0])
+	root["$schema"], root["title"], root["definitions"] = "http://json-schema.org/draft-07/schema#", "ext-limiter rule file", definitions
+	return root
+}
+
+func definitionName(s *section) string { return strings.TrimSuffix(s.typ.Name(), "Text") }
+
+func (g grammar) sectionSchema(s *section) object {
+	properties, dependencies := object{}, object{}
+	for _, k := range s.keys {
+		value := g.valueSchema(k, k.typ)
+		value["description"], properties[k.name] = k.doc, value
+		if company := companySchema(k); len(company) > 0 {
+			dependencies[k.name] = company
+		}
+	}
+	schema := companySchema(&s.keyword)
+	schema["type"], schema["properties"], schema["additionalProperties"] = "object", properties, false
+	if len(dependencies) > 0 {
+		schema["dependencies"] = dependencies
+	}
+	if s.short != "" {
+		return object{"anyOf": []any{object{"type": "string", "description": s.key(s.short).doc}, schema}}
+	}
+	return schema
+}
+
+func companySchema(k *keyword) object {
+	anyOf := func(keys []string) (options []any) {
+		for _, key := range keys {
+			options = append(options, object{"required": []string{key}})
+		}
+		return options
+	}
+	schema := object{}
+	if len(k.needs) > 0 {
+		schema["anyOf"] = anyOf(k.needs)
+	}
+	if len(k.not) > 0 {
+		schema["not"] = object{"anyOf": anyOf(k.not)}
+	}
+	return schema
+}
+
+func (g grammar) valueSchema(k *keyword, t reflect.Type) object {
+	switch reflect.Zero(t).Interface().(type) {
+	case string:
+		return object{"type": []string{"string", "number", "boolean", "null"}}
+	case bool:
+		return object{"type": "boolean"}
+	case int64:
+		return object{"type": "integer", "minimum": k.min, "maximum": k.max}
+	case float64:
+		if k.above {
+			return object{"type": "number", "exclusiveMinimum": k.min, "maximum": k.max}
+		}
+		return object{"type": "number", "minimum": k.min, "maximum": k.max}
+	case time.Duration:
+		return object{"type": "string", "pattern": `^([0-9.]+(ns|us|µs|ms|s|m|h|d))+$`, "examples": []string{"250ms", "30s", "7d"}}
+	case unitText:
+		return object{"enum": append(unitNames(), strings.Fields(strings.ToUpper(strings.Join(unitNames(), " ")))...)}
+	case engine.Share:
+		return object{"enum": shareNames()}
+	case engine.StatusRange:
+		return object{"type": []string{"integer", "string"}, "minimum": 100, "maximum": 599, "pattern": `^[1-5](xx|[0-9]{2}(-[1-5][0-9]{2})?)$`}
+	case map[string]any:
+		return object{"type": "object"}
+	case resourceTexts:
+		resource := g.valueSchema(k, valueType(t.Elem()))
+		return object{"type": []string{"object", "null"}, "additionalProperties": object{"anyOf": []any{resource, object{"type": "null"}}}}
+	}
+	if t.Kind() == reflect.Slice {
+		return object{"type": []string{"array", "null"}, "items": g.valueSchema(k, valueType(t.Elem()))}
+	}
+	// In this draft, a description beside a bare reference would be ignored.
+	return object{"allOf": []any{object{"$ref": "#/definitions/" + definitionName(g.section(t))}}}
+}
+
+func TestSchemaIsUpToDate(t *testing.T) {
+	want, err := json.MarshalIndent(newGrammar().schema(), "", "  ")
+	if want = append(want, '\n'); err == nil && *update {
+		err = os.WriteFile(schemaPath, want, 0o644)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, _ := os.ReadFile(schemaPath); !bytes.Equal(got, want) {
+		t.Error("run: go test ./descriptors -run TestSchemaIsUpToDate -update")
+	}
+}
+
+// schemaCheck returns a function that holds each document of a file to the published schema.
+func schemaCheck(t *testing.T) func(text string) error {
+	schema, err := jsonschema.NewCompiler().Compile(schemaPath)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return func(text string) error {
+		var documents []any
+		if err := yaml.Load([]byte(text), &documents, yaml.WithAllDocuments()); err != nil {
+			t.Fatal(err)
+		}
+		for _, document := range documents {
+			if err := schema.Validate(document); err != nil {
+				return fmt.Errorf("the schema refuses it: %w", err)
+			}
+		}
+		return nil
+	}
+}
+
+func TestSchemaAgreesWithTheLoader(t *testing.T) {
+	check := schemaCheck(t)
+	if err := check("domain: d\n" + everyKey); err != nil {
+		t.Error(err)
+	}
+	for _, row := range shapeFaults() {
+		if check("domain: d\n"+row.rules) == nil {
+			t.Errorf("the schema takes %s", row.rules)
+		}
+	}
+	for _, s := range newGrammar() {
+		for _, k := range s.keys {
+			if !strings.Contains("domain: d\n"+everyKey, k.name+":") {
+				t.Errorf("no test uses %s of %s", k.name, s.name)
+			}
+		}
+	}
+}
