@@ -19,8 +19,12 @@ import (
 )
 
 const (
-	// baseHeadroom spreads a collection's fixed cost over some 15,000 calls.
-	baseHeadroom = 32 << 20
+	// smallHeap is what the heap may always grow to. It spreads a collection's
+	// fixed cost over some 15,000 calls.
+	smallHeap = 48 << 20
+	// baseHeadroom is for larger heaps. With what the service's own pointers earn it
+	// comes to about 28 MB, which keeps a million keys under 130 MB resident.
+	baseHeadroom = 20 << 20
 	// perScanned is the headroom that each byte of pointers or stack earns.
 	perScanned = 3
 	// runtimeFloor is the least heap goal of the runtime at a GOGC of 100. It
@@ -72,7 +76,7 @@ func measure() heap {
 
 // percent returns the GOGC that gives h its headroom.
 func (h heap) percent() int {
-	headroom := baseHeadroom + perScanned*(h.scannable+h.roots)
+	headroom := max(baseHeadroom+perScanned*(h.scannable+h.roots), smallHeap-min(h.live, smallHeap))
 	byGrowth := 100 * headroom / max(h.live+h.roots, 1)
 	byFloor := 100 * (h.live + headroom) / runtimeFloor
 	return int(max(min(byGrowth, byFloor), 1))

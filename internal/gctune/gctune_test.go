@@ -16,11 +16,11 @@ func TestHeadroomFollowsScanningCost(t *testing.T) {
 		heap     heap
 		min, max uint64
 	}{
-		"before any collection": {heap{}, 31 * mb, 33 * mb},
-		"idle":                  {heap{live: 2 * mb, scannable: mb, roots: mb / 2}, 32 * mb, 38 * mb},
-		"a million keys":        {heap{live: 62 * mb, scannable: mb, roots: mb / 2}, 32 * mb, 38 * mb},
+		"before any collection": {heap{}, 47 * mb, 48 * mb},
+		"idle":                  {heap{live: 2 * mb, scannable: mb, roots: mb / 2}, 45 * mb, 46 * mb},
+		"a million keys":        {heap{live: 62 * mb, scannable: 2 * mb, roots: mb / 2}, 26 * mb, 28 * mb},
 		"many rules":            {heap{live: 100 * mb, scannable: 80 * mb, roots: mb}, 240 * mb, 300 * mb},
-		"10 GB of keys":         {heap{live: 10_000 * mb, scannable: mb}, 32 * mb, 101 * mb},
+		"10 GB of keys":         {heap{live: 10_000 * mb, scannable: mb}, 20 * mb, 101 * mb},
 	} {
 		p := uint64(c.heap.percent())
 		goal := max(c.heap.live+(c.heap.live+c.heap.roots)*p/100, runtimeFloor*p/100)
@@ -53,10 +53,10 @@ func TestPointerFreeTableEarnsNoHeadroom(t *testing.T) {
 	for range 500 {
 		runtime.GC()
 		time.Sleep(10 * time.Millisecond) // the runtime runs cleanups in its own time
-		if headroom = read("/gc/heap/goal:bytes") - read("/gc/heap/live:bytes"); headroom > 28*mb && headroom < 40*mb {
+		if headroom = read("/gc/heap/goal:bytes") - read("/gc/heap/live:bytes"); headroom > 17*mb && headroom < 26*mb {
 			runtime.KeepAlive(table)
 			return
 		}
 	}
-	t.Errorf("headroom stayed at %d MB, want about 32", headroom/mb)
+	t.Errorf("headroom stayed at %d MB, want about 20", headroom/mb)
 }
