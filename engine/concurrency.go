@@ -24,8 +24,8 @@ func (c *Concurrency) slot(tx *ledger.Tx, r *Rule, subject Key) ledger.Op {
 	op := ledger.Op{Row: r.row(subject), Want: 1}
 	op.Cell = (tx.Now + step - 1) / step * step / millisecond
 	op.From = (tx.Now-int64(c.MaxHold))/millisecond + 1
-	// The row outlives its slots, so that their expiry can be noticed.
-	op.Keep, op.TTL, op.Pinned = op.From, 2*c.MaxHold, true
+	// Expired slots stay in the row until a call notices them.
+	op.TTL, op.Pinned = 2*c.MaxHold, true
 	return op
 }
 
@@ -90,17 +90,16 @@ func (j *judge) takeSlot(r *Rule, c *Concurrency, subject Key, limit int64) (ok,
 	if taken.OK {
 		j.decision.Ticket.add(hold{rule: r, subject: subject, slot: op.Cell})
 	}
-	var lapsed int64
 	for _, cell := range taken.Cells {
-		if cell.N < op.From {
-			lapsed = cell.N
+		if cell.N >= op.From {
+			break
 		}
-	}
-	if lapsed > 0 {
-		note := hearing(r, lapsed<<1|1)
+		op.Cell, op.Want, op.Firm, expired = cell.N, -cell.Count, true, true
+		note := hearing(r, cell.N<<1|1)
+		j.tx.Post(&op)
 		j.tx.Post(&note)
 	}
-	return taken.OK, lapsed > 0
+	return taken.OK, expired
 }
 
 func (c *Concurrency) record(tx *ledger.Tx, h *hold, o *Outcome) {

@@ -8,8 +8,8 @@ import (
 	"github.com/ext-limiter/ext-limiter/engine/ledger"
 )
 
-// stallSeconds is how long demand must go unmet, while little passes, before
-// that is put down to hits too large for a cold limit and not to idleness.
+// stallSeconds is how long demand must go unmet before a second in which little
+// passed is put down to hits too large for a cold limit, and not to idleness.
 const stallSeconds = 3
 
 func (w *WarmUp) complete() { w.ColdFactor = cmp.Or(w.ColdFactor, 3) }
@@ -54,12 +54,8 @@ func (r *ramp) tokens(tx *ledger.Tx, row ledger.Row) (int64, ledger.Op) {
 	passes, wanting := meter().op(tx, partPassed.of(row, 0)), meter().op(tx, partWanting.of(row, 0))
 	passed, unmet := tx.Read(&passes.Row), tx.Read(&wanting.Row)
 	busy := max(int64(r.limit/r.factor), 1) // what even a cold rule passes in a second of demand
-	stalled := true
-	for back := int64(1); back <= stallSeconds; back++ {
-		stalled = stalled && unmet.At(second-back) > 0 && passed.At(second-back) < busy
-	}
 	spent := passed.At(second - 1)
-	if stalled {
+	if unmet.Sum(second-stallSeconds)-unmet.Sum(second) == stallSeconds {
 		spent = max(spent, busy)
 	}
 	if last.Count == 0 {

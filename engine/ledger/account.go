@@ -21,6 +21,8 @@ const (
 	unleasedRoom = 64
 	// A lease is sized for about this many reviews, and handed back after them.
 	leaseReviews = 5
+	// It goes back sooner if a review finds it unused for this long.
+	leaseIdle = 10 * time.Millisecond
 )
 
 // account is this replica's standing with the store on one row that is in use.
@@ -28,6 +30,7 @@ const (
 type account struct {
 	Row
 	seen    int64 // when the view was asked for
+	used    int64
 	expires int64 // when what is owed no longer matters
 	lease   lease
 	owed    []Op
@@ -61,7 +64,7 @@ func (a *account) leaseSize(op *Op, used, replicas int64) int64 {
 		return 0
 	}
 	demand := (a.hits[0] + a.hits[1]) * leaseReviews * 2 / 3
-	return max(min(demand, (op.Cap-used-op.Want-unleasedRoom)/(4*replicas)), 0)
+	return max(min(demand, (op.Cap-used-op.Want-unleasedRoom)/(8*replicas)), 0)
 }
 
 func (a *account) endLease() {
@@ -112,7 +115,7 @@ func (f *fleet) account(row *Row, now int64) *account {
 			f.schedule(a)
 		}
 	}
-	a.Row, a.active, a.expires = *row, true, max(a.expires, now+int64(row.TTL))
+	a.Row, a.active, a.used, a.expires = *row, true, max(a.used, now), max(a.expires, now+int64(row.TTL))
 	return a
 }
 

@@ -149,7 +149,7 @@ func (f *fleet) askFunds(w *waiter, registers bool) (asked bool) {
 // review settles an account, and closes it if it has fallen out of use.
 func (f *fleet) review(a *account) {
 	b := &f.batch
-	if a.lease.reviews++; !a.active || a.lease.reviews >= leaseReviews {
+	if a.lease.reviews++; !a.active || a.lease.reviews >= leaseReviews || b.now-a.used > int64(leaseIdle) {
 		a.endLease()
 	}
 	keep := a.active || b.now-a.seen < int64(viewLife)

@@ -4,8 +4,10 @@ import (
 	"errors"
 	"log/slog"
 	"math/rand/v2"
+	"strings"
 	"sync/atomic"
 	"time"
+	"unicode"
 )
 
 const (
@@ -44,7 +46,7 @@ type link struct {
 	exchanges, failures uint64
 	busy                time.Duration
 
-	announced, announcedUp bool // used only between exchanges
+	announced string // used only between exchanges
 }
 
 func (k *link) tick(ticks uint64) {
@@ -120,13 +122,16 @@ func (k *link) health() error {
 	return k.lasting
 }
 
-// announce logs each change of health once.
+// announce logs each change of health, and each new cause of an outage, once.
 func (k *link) announce(log *slog.Logger, health error) {
-	if k.announced && k.announcedUp == (health == nil) {
+	gist := "up"
+	if health != nil { // less the port numbers, which differ with every attempt
+		gist = strings.Join(strings.FieldsFunc(health.Error(), unicode.IsDigit), "")
+	}
+	if gist == k.announced {
 		return
 	}
-	k.announced, k.announcedUp = true, health == nil
-	if health == nil {
+	if k.announced = gist; health == nil {
 		log.Info("sharing limits through the store")
 	} else {
 		log.Warn("the store is unavailable: each replica enforces its share of the limits", "cause", health)

@@ -97,6 +97,12 @@ func (tx *Tx) Take(op *Op) Taken {
 			t.Mine += w.Want
 		}
 	}
+	for i := range tx.earmarks {
+		// The view also has what was granted to this job for an op that it has yet to make.
+		if e := &tx.earmarks[i]; e.Key == op.Key && e.Cell >= op.From && e.Floor == 0 && !tx.spends(e) {
+			t.Used -= e.Want
+		}
+	}
 	t.Used = max(t.Used, op.Floor)
 	t.OK = op.Want <= op.Cap-t.Used
 	if tx.shares(&op.Row) {
@@ -188,13 +194,19 @@ func (tx *Tx) waits() bool {
 	return len(tx.reads) > 0
 }
 
-func (tx *Tx) commit() {
+// shed hands back the earmarks that this run had no use for, and returns the others.
+func (tx *Tx) shed() []earmark {
 	// Last first, since a register can only be wound back in that order.
 	for i := len(tx.earmarks) - 1; i >= 0; i-- {
 		if e := &tx.earmarks[i]; !tx.spends(e) {
 			tx.fleet.handBack(e, tx.Now)
+			e.Want = 0
 		}
 	}
+	return slices.DeleteFunc(tx.earmarks, func(e earmark) bool { return e.Want == 0 })
+}
+
+func (tx *Tx) commit() {
 	for i := range tx.writes {
 		w := &tx.writes[i]
 		if tx.shares(&w.Row) {

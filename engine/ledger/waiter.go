@@ -58,7 +58,7 @@ func (f *fleet) retry(w *waiter, impatient bool) bool {
 	}
 	tx := f.tx.begin(w.now, w.earmarks, impatient)
 	w.job.Run(tx)
-	if tx.waits() {
+	if w.earmarks = tx.shed(); tx.waits() {
 		return false
 	}
 	tx.commit()

@@ -16,6 +16,17 @@ local time = call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local stored = call('MGET', unpack(KEYS))
 
+-- MGET takes a key of another type for a missing one. Give it a value that is no row.
+local missing = {}
+for i = 1, #KEYS do
+  if not stored[i] then missing[#missing + 1] = KEYS[i] end
+end
+if #missing > 0 and call('EXISTS', unpack(missing)) > 0 then
+  for i = 1, #KEYS do
+    stored[i] = stored[i] or call('EXISTS', KEYS[i]) > 0 and ''
+  end
+end
+
 -- Returns the cells after an op, and the extra that it granted, or REFUSED.
 local function apply(cells, cell, from, keep, want, extra, room, floor_hi, floor_lo)
   local first, before, after = 1, 0, 1
@@ -90,11 +101,8 @@ for r, ttl in pairs(needs) do
     if stored[r] then call('DEL', key) end
   elseif had[r] >= now + ttl then
     call('SET', key, pack(HEAD, MAGIC, had[r]) .. cells, 'KEEPTTL')
-  elseif not call('SET', key, pack(HEAD, MAGIC, now + ttl + SLACK) .. cells, 'PX', ttl + SLACK, stored[r] and 'XX' or 'NX') then
-    -- MGET passes over a key of another type, and NX leaves it alone.
-    for i = r, #KEYS do
-      if KEYS[i] == key then replies[i] = pack('<dI4', FOREIGN, 0) end
-    end
+  else
+    call('PSETEX', key, ttl + SLACK, pack(HEAD, MAGIC, now + ttl + SLACK) .. cells)
   end
 end
 

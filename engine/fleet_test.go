@@ -1,0 +1,345 @@
+package engine_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/ext-limiter/ext-limiter/engine"
+	"github.com/ext-limiter/ext-limiter/engine/ledger"
+)
+
+// fleet is replicas around one simulated store, in the virtual time of synctest.
+type fleet struct {
+	*testing.T
+	replicas []*replica
+
+	mu    sync.Mutex
+	rows  map[ledger.Key]ledger.Cells
+	ops   int
+	rand  *rand.Rand
+	delay time.Duration // each way, at most
+	loss  float64       // of requests, and of replies
+	cut   bool
+}
+
+type replica struct {
+	fleet *fleet
+	skew  time.Duration
+	dead  atomic.Bool
+	stop  func()
+
+	engine *engine.Engine
+	rules  *engine.RuleSet
+	api    *engine.Resource
+}
+
+func simulate(t *testing.T, name string, run func(*fleet)) {
+	t.Run(name, func(t *testing.T) {
+		t.Parallel()
+		synctest.Test(t, func(t *testing.T) {
+			run(&fleet{T: t, rows: map[ledger.Key]ledger.Cells{}, rand: rand.New(rand.NewPCG(7, 7)), delay: ms})
+		})
+	})
+}
+
+// start adds a replica for each skew, and waits until they have counted each other.
+func (f *fleet) start(newRule func() *engine.Rule, skews ...time.Duration) {
+	for _, skew := range skews {
+		r := &replica{fleet: f, skew: skew, rules: engine.NewRuleSet()}
+		r.api = r.rules.Add("shop", "api", []*engine.Rule{newRule()})
+		r.engine = engine.New(engine.Config{Store: r, Clock: r.now, Log: quiet()})
+		r.stop = r.engine.Start()
+		f.Cleanup(r.stop)
+		f.replicas = append(f.replicas, r)
+	}
+	time.Sleep(2*time.Second - time.Duration(time.Now().Nanosecond()))
+}
+
+func (f *fleet) set(change func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	change()
+}
+
+func (f *fleet) setCut(cut bool) {
+	f.set(func() { f.cut = cut })
+	time.Sleep(time.Second)
+}
+
+// cross is one way over the network.
+func (r *replica) cross(ctx context.Context) error {
+	f := r.fleet
+	f.mu.Lock()
+	delay, lost := time.Duration(f.rand.Int64N(int64(f.delay))), f.cut || r.dead.Load() || f.rand.Float64() < f.loss
+	f.mu.Unlock()
+	if lost {
+		<-ctx.Done()
+		return errors.New("lost")
+	}
+	time.Sleep(delay)
+	return nil
+}
+
+func (r *replica) Apply(ctx context.Context, ops []ledger.Op, replies []ledger.Reply) (time.Time, error) {
+	if err := r.cross(ctx); err != nil {
+		return time.Time{}, err
+	}
+	now := time.Now()
+	r.fleet.set(func() {
+		for i := range ops {
+			cells, extra, applied := ops[i].Apply(r.fleet.rows[ops[i].Key])
+			r.fleet.rows[ops[i].Key], replies[i] = cells, ledger.Reply{Cells: append(replies[i].Cells[:0], cells...), Extra: extra, Applied: applied}
+		}
+		r.fleet.ops += len(ops)
+	})
+	return now, r.cross(ctx)
+}
+
+func (r *replica) now() time.Time { return time.Now().Add(r.skew) }
+
+func (r *replica) decide(patience time.Duration) *engine.Decision {
+	var d engine.Decision
+	r.engine.Decide(r.now(), &engine.Call{Entries: []engine.Entry{{Resource: r.api, Hits: 1}}, MaxWait: time.Second, Patience: patience}, &d)
+	return &d
+}
+
+func (r *replica) passes(calls int) (passed int) {
+	for range calls {
+		if r.decide(0).Verdict == engine.Pass {
+			passed++
+		}
+	}
+	return passed
+}
+
+// finish takes back, as text, a ticket that any replica may have issued.
+func (r *replica) finish(d *engine.Decision, o engine.Outcome) {
+	var ticket engine.Ticket
+	if err := r.engine.Redeem(string(d.Ticket.Encode(nil)), r.rules, &ticket); err != nil {
+		r.fleet.Fatal(err)
+	}
+	r.engine.Finish(r.now(), &ticket, o)
+}
+
+type tally struct{ passed, alone atomic.Int64 }
+
+// offer has each replica called at a steady rate, whether or not earlier calls have been answered.
+func offer(replicas []*replica, calls int, gap time.Duration) *tally {
+	var t tally
+	var work sync.WaitGroup
+	for i, r := range replicas {
+		work.Go(func() {
+			time.Sleep(gap * time.Duration(i) / time.Duration(len(replicas)))
+			for range calls {
+				work.Go(func() {
+					if d := r.decide(0); d.Verdict == engine.Pass && d.Alone {
+						t.alone.Add(1)
+					} else if d.Verdict == engine.Pass {
+						t.passed.Add(1)
+					}
+				})
+				time.Sleep(gap)
+			}
+		})
+	}
+	work.Wait()
+	return &t
+}
+
+func hourly(limit int64, share engine.Share) func() *engine.Rule {
+	return func() *engine.Rule {
+		return with(fixed(limit, time.Hour), func(r *engine.Rule) { r.Share = share })
+	}
+}
+
+func between(t testing.TB, what string, got, least, most int64) {
+	t.Helper()
+	if t.Logf("%s: %d", what, got); got < least || got > most {
+		t.Fatalf("want %d to %d", least, most)
+	}
+}
+
+// Fifty replicas take 10,000 calls a second for 1.5 s against a limit of 10,000.
+// Their clocks are up to 90 minutes off, and the store is up to 2 ms away each way.
+func TestFiftyReplicas(t *testing.T) {
+	const limit, rate = 10_000, 10_000
+	run := func(f *fleet, share engine.Share, loss float64) *tally {
+		skews := make([]time.Duration, 50)
+		for i := range skews {
+			skews[i] = time.Duration(f.rand.Int64N(int64(3*time.Hour))) - 90*time.Minute
+		}
+		f.delay = 2 * ms
+		f.start(hourly(limit, share), skews...)
+		f.set(func() { f.loss = loss })
+		return offer(f.replicas, 300, time.Second*50/rate)
+	}
+	simulate(t, "exact", func(f *fleet) {
+		got := run(f, engine.Exact, 0)
+		between(f, "admitted", got.passed.Load()+got.alone.Load(), limit*99/100, limit)
+	})
+	simulate(t, "exact with loss", func(f *fleet) {
+		got := run(f, engine.Exact, 0.001)
+		between(f, "admitted on the store's word", got.passed.Load(), limit*8/10, limit)
+		between(f, "admitted in all", got.passed.Load()+got.alone.Load(), limit*99/100, limit*11/10)
+	})
+	simulate(t, "mirror", func(f *fleet) {
+		between(f, "admitted", run(f, engine.Mirror, 0).passed.Load(), limit, limit+rate/10)
+	})
+	simulate(t, "mirror with loss", func(f *fleet) {
+		got := run(f, engine.Mirror, 0.001)
+		between(f, "admitted", got.passed.Load()+got.alone.Load(), limit*99/100, limit+rate/10)
+	})
+}
+
+func TestLeases(t *testing.T) {
+	simulate(t, "a hot key rarely asks", func(f *fleet) {
+		f.start(hourly(1e9, engine.Exact), 0)
+		offer(f.replicas, 2000, 100*time.Microsecond)
+		f.set(func() { f.ops = 0 })
+		offer(f.replicas, 20_000, 100*time.Microsecond)
+		f.set(func() { between(f, "ops for 20,000 calls", int64(f.ops), 1, 200) })
+	})
+	for name, tc := range map[string]struct {
+		leave func(*replica)
+		least int64
+	}{
+		"an idle replica hands its lease back": {func(*replica) { time.Sleep(100 * ms) }, 19_000},
+		"so does one that stops":               {func(r *replica) { r.stop() }, 19_000},
+		"one that dies takes it along":         {func(r *replica) { r.dead.Store(true) }, 17_000},
+	} {
+		simulate(t, name, func(f *fleet) {
+			f.start(hourly(20_000, engine.Exact), 0, 0)
+			equal(f, "passes", f.replicas[0].passes(1000), 1000)
+			tc.leave(f.replicas[0])
+			between(f, "passes elsewhere", int64(f.replicas[1].passes(20_000)), tc.least, 19_000)
+		})
+	}
+	simulate(t, "local rules never ask", func(f *fleet) {
+		f.start(hourly(5, engine.Local), 0, 0)
+		equal(f, "passes", f.replicas[0].passes(9)+f.replicas[1].passes(9), 10)
+	})
+}
+
+func TestOutages(t *testing.T) {
+	simulate(t, "each replica spends its share of the room, and reports it", func(f *fleet) {
+		f.start(hourly(100, engine.Exact), 0, 0, 0)
+		a, b, c := f.replicas[0], f.replicas[1], f.replicas[2]
+		equal(f, "passes", a.passes(40), 40)
+		f.setCut(true)
+		equal(f, "store up", a.engine.Stats().StoreUp, false)
+		equal(f, "passes of the room last seen", a.passes(50), 20)
+		equal(f, "passes of a key not seen", b.passes(50), 34)
+		f.setCut(false)
+		equal(f, "passes after the return", c.passes(50), 6)
+	})
+	simulate(t, "a small limit is not rounded down to nothing", func(f *fleet) {
+		f.start(hourly(1, engine.Exact), 0, 0, 0)
+		f.setCut(true)
+		equal(f, "passes", f.replicas[0].passes(5), 1)
+	})
+	simulate(t, "a call waits no longer than its patience, and counts once", func(f *fleet) {
+		f.start(hourly(10, engine.Exact), 0)
+		f.set(func() { f.delay = 200 * ms })
+		start := time.Now()
+		equal(f, "alone", f.replicas[0].decide(ms).Alone, true)
+		equal(f, "time taken", time.Since(start), ms)
+		f.set(func() { f.delay = ms })
+		time.Sleep(time.Second)
+		equal(f, "passes", f.replicas[0].passes(20), 9)
+	})
+	simulate(t, "a store that stays slow is reported", func(f *fleet) {
+		f.start(hourly(1e6, engine.Exact), 0)
+		f.set(func() { f.delay = 100 * ms })
+		for range 20 {
+			f.replicas[0].decide(ms)
+			time.Sleep(150 * ms)
+		}
+		if stats := f.replicas[0].engine.Stats(); stats.StoreUp || !strings.Contains(stats.StoreError, "late") {
+			f.Fatalf("%+v", stats)
+		}
+	})
+	simulate(t, "a clock far ahead blocks nobody once the store is found", func(f *fleet) {
+		f.cut = true
+		f.start(hourly(10, engine.Exact), 5*time.Hour, 0)
+		equal(f, "passes", f.replicas[0].passes(20), 10)
+		f.setCut(false)
+		equal(f, "passes by the store's clock", f.replicas[1].passes(4)+f.replicas[0].passes(20), 10)
+	})
+	simulate(t, "a pace is divided", func(f *fleet) {
+		f.start(func() *engine.Rule { return rule(&engine.Pacer{Limit: 100}) }, 0, 0)
+		f.setCut(true)
+		between(f, "passes in a second", offer(f.replicas, 1000, ms).alone.Load(), 98, 102)
+	})
+	simulate(t, "concurrency admits, and has no slot stuck afterwards", func(f *fleet) {
+		f.start(func() *engine.Rule { return rule(&engine.Concurrency{Limit: 2}) }, 0, 0)
+		f.setCut(true)
+		equal(f, "passes", f.replicas[0].passes(9), 9)
+		f.setCut(false)
+		equal(f, "passes after the return", f.replicas[1].passes(9), 2)
+	})
+	simulate(t, "an open breaker closes on its timer", func(f *fleet) {
+		f.start(func() *engine.Rule { return touchy(5*time.Second, 1) }, 0, 0)
+		a := f.replicas[0]
+		a.finish(a.decide(0), bad())
+		equal(f, "passes", a.passes(3), 0)
+		f.setCut(true)
+		equal(f, "passes while open", a.passes(3), 0)
+		time.Sleep(4 * time.Second)
+		equal(f, "passes after open_for", a.passes(3), 3)
+	})
+}
+
+func TestRulesHoldForTheFleet(t *testing.T) {
+	simulate(t, "a slot is freed by another replica", func(f *fleet) {
+		f.start(func() *engine.Rule { return rule(&engine.Concurrency{Limit: 1}) }, 0, time.Minute)
+		a, b := f.replicas[0], f.replicas[1]
+		for range 5 {
+			d := a.decide(0)
+			equal(f, "passes", a.passes(1)+b.passes(1), 0)
+			b.finish(d, good())
+			time.Sleep(5 * ms)
+		}
+	})
+	simulate(t, "a breaker opens everywhere and has one budget of probes", func(f *fleet) {
+		f.start(func() *engine.Rule { return touchy(time.Second, 1) }, 0, 0, 0)
+		a, b, c := f.replicas[0], f.replicas[1], f.replicas[2]
+		offer(f.replicas, 50, ms)
+		b.finish(a.decide(0), bad())
+		offer(f.replicas, 150, ms)
+		equal(f, "passes after 150 ms", a.passes(1)+b.passes(1)+c.passes(1), 0)
+		time.Sleep(1100 * ms)
+		probe := c.decide(0)
+		equal(f, "passes beside the probe", a.passes(3)+b.passes(3)+c.passes(3), 0)
+		a.finish(probe, good())
+		time.Sleep(110 * ms)
+		equal(f, "passes once closed", a.passes(3)+b.passes(3)+c.passes(3), 9)
+	})
+	simulate(t, "paced calls get distinct places", func(f *fleet) {
+		f.start(func() *engine.Rule { return rule(&engine.Pacer{Limit: 4, Queue: 500 * ms}) }, 0, -time.Minute)
+		between(f, "passes in five seconds", offer(f.replicas, 500, 10*ms).passed.Load(), 20, 23)
+	})
+	simulate(t, "a warm-up is one ramp", func(f *fleet) {
+		f.start(func() *engine.Rule {
+			return rule(&engine.Window{Limit: 90, Buckets: 1, WarmUp: engine.WarmUp{Over: 4 * time.Second}})
+		}, 0, 0, 0)
+		between(f, "passes when cold", offer(f.replicas, 100, 10*ms).passed.Load(), 30, 33)
+		offer(f.replicas, 500, 10*ms)
+		between(f, "passes when warm", offer(f.replicas, 100, 10*ms).passed.Load(), 87, 93)
+	})
+	simulate(t, "a ticket from before the store lost its data is stale", func(f *fleet) {
+		f.start(func() *engine.Rule { return rule(&engine.Concurrency{Limit: 1}) }, 0, 0)
+		text := string(f.replicas[0].decide(0).Ticket.Encode(nil))
+		f.set(func() { clear(f.rows) })
+		time.Sleep(time.Second)
+		b := f.replicas[1]
+		equal(f, "error", fmt.Sprint(b.engine.Redeem(text, b.rules, new(engine.Ticket))), engine.ErrStaleTicket.Error())
+	})
+}
