@@ -10,7 +10,9 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strconv"
+	"sync"
 	"time"
 )
 
@@ -19,20 +21,17 @@ const loopback = "127.0.0.1"
 // loadCore is where the load generator and Envoy run.
 func loadCore() string { return strconv.Itoa(runtime.NumCPU() - 1) }
 
-// host owns the processes and files of one trial.
+// host owns the processes and files of one trial. When one process ends, all do.
 type host struct {
-	ctx    context.Context
-	parent string
-	dir    string
-	cmds   []*exec.Cmd
-	exited chan error
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	dir     string // where the processes run
+	running sync.WaitGroup
 }
 
-// open makes the folder that the processes run in.
-func (h *host) open() (err error) {
-	h.exited = make(chan error, 1)
-	h.dir, err = os.MkdirTemp(h.parent, "")
-	return err
+func newHost(ctx context.Context, dir string) *host {
+	ctx, cancel := context.WithCancelCause(ctx)
+	return &host{ctx: ctx, cancel: cancel, dir: dir}
 }
 
 // write replaces a file in one step, so that a watcher never reads half of it.
@@ -62,16 +61,15 @@ func (h *host) spawn(cores, port string, env []string, program string, args ...s
 	}
 	defer log.Close()
 	cmd := exec.CommandContext(h.ctx, "setpriv", append([]string{"--pdeathsig", "KILL", "taskset", "--cpu-list", cores, program}, args...)...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = h.dir, append(env, "PATH="+os.Getenv("PATH")), log, log
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = h.dir, slices.Concat(env, []string{"PATH=" + os.Getenv("PATH")}), log, log
 	if err := cmd.Start(); err != nil {
 		return 0, err
 	}
-	h.cmds = append(h.cmds, cmd)
-	go func() {
+	h.running.Go(func() {
 		_ = cmd.Wait() // the result stays in cmd.ProcessState
 		text, _ := os.ReadFile(log.Name())
-		h.exited <- fmt.Errorf("%s ended with %v: %s", filepath.Base(program), cmd.ProcessState, text[max(0, len(text)-400):])
-	}()
+		h.cancel(fmt.Errorf("%s ended with %v: %s", filepath.Base(program), cmd.ProcessState, text[max(0, len(text)-400):]))
+	})
 	return cmd.Process.Pid, h.await(func() error {
 		conn, err := net.Dial("tcp", address(port))
 		if err != nil {
@@ -87,23 +85,16 @@ func (h *host) await(try func() error) error {
 		if err := try(); err == nil || time.Now().After(deadline) {
 			return err
 		}
-		select {
-		case err := <-h.exited:
-			go func() { h.exited <- err }() // for stop, which counts them
+		if err := context.Cause(h.ctx); err != nil {
 			return err
-		default:
 		}
 	}
 }
 
 // stop kills the processes and waits until they are gone.
 func (h *host) stop() {
-	for _, cmd := range h.cmds {
-		_ = cmd.Process.Kill() // fails only if it has ended already
-	}
-	for range h.cmds {
-		<-h.exited
-	}
+	h.cancel(nil)
+	h.running.Wait()
 }
 
 // freePort returns a port that nothing listens on, from below the range that

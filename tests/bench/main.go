@@ -10,6 +10,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -139,7 +140,7 @@ func (s *settings) selection() []group {
 func (s *settings) compare(ctx context.Context, dir string, g group) []result {
 	trials := make([]*trial, len(g))
 	for i, r := range g {
-		trials[i] = &trial{settings: s, row: r, host: host{ctx: ctx, parent: dir}}
+		trials[i] = s.newTrial(ctx, dir, r)
 		defer trials[i].stop()
 	}
 	steps := []func(*trial) error{(*trial).prepare}
@@ -152,7 +153,8 @@ func (s *settings) compare(ctx context.Context, dir string, g group) []result {
 	for _, step := range steps {
 		for i, t := range trials {
 			if results[i].err == nil {
-				results[i].err = step(t)
+				err := step(t)
+				results[i].err = cmp.Or(context.Cause(t.ctx), err) // a server's last words say most
 			}
 		}
 	}

@@ -32,7 +32,7 @@ func costs(r load.Result) sample {
 
 // measureUpkeep times a start, a scrape and a reload under load.
 func measureUpkeep(t *trial) (sample, error) {
-	fresh := &trial{settings: t.settings, row: t.row, host: host{ctx: t.ctx, parent: t.parent}}
+	fresh := t.newTrial(t.ctx, t.dir, t.row)
 	err := fresh.launch()
 	if fresh.stop(); err != nil {
 		return nil, err

@@ -2,10 +2,14 @@ package main
 
 import (
 	"bytes"
+	"context"
+	"crypto/rand"
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
 	"math"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -17,7 +21,7 @@ import (
 type trial struct {
 	*settings
 	row
-	host
+	*host
 
 	grpcPort, envoyPort string
 	pids                []int         // the server and its Redis
@@ -29,9 +33,14 @@ type trial struct {
 	samples   []sample
 }
 
+// newTrial returns a trial that will keep its files in a new folder below dir.
+func (s *settings) newTrial(ctx context.Context, dir string, r row) *trial {
+	return &trial{settings: s, row: r, host: newHost(ctx, filepath.Join(dir, rand.Text()))}
+}
+
 // launch starts the row's server.
 func (t *trial) launch() error {
-	if err := t.host.open(); err != nil {
+	if err := os.Mkdir(t.dir, 0o700); err != nil {
 		return err
 	}
 	t.grpcPort = freePort()
@@ -149,7 +158,7 @@ func (t *trial) drive(o load.Options) (load.Result, error) {
 }
 
 // expect fails unless every call was admitted, or else refused. A rule that
-// refills lets a few through, so one refusal in a thousand may be missing.
+// refills lets a few through, so one call in a thousand may pass among refusals.
 func expect(r load.Result, refused bool) error {
 	switch {
 	case r.Err != nil:
