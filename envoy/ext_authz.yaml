@@ -88,7 +88,9 @@ static_resources:
       typed_extension_protocol_options:
         envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
           "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
-          explicit_http_config: {http2_protocol_options: {}}
+          explicit_http_config:
+            # By default, 1000 clients leaving at once make Envoy drop the connection, and admit all who still wait.
+            http2_protocol_options: {max_outbound_control_frames: 100000, max_outbound_frames: 100000}
       load_assignment:
         cluster_name: limiter
         endpoints:
