@@ -2,6 +2,7 @@ package envoyapi
 
 import (
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -33,10 +34,8 @@ func (h *httpRequest) reset() {
 // describe fills c.request from c.http.
 func (s *Server) describe(c *call) {
 	h := &c.http
-	// All doors reuse the slices of c.request, so the mapping only borrows them.
-	h.mapping.Request = c.request
 	c.rules.Map(valueOf(h.Context, domainKey), &h.Attributes, &h.mapping)
-	c.request = h.mapping.Request
+	copyRequest(&c.request, &h.mapping.Request)
 	for _, source := range h.mapping.Missing {
 		s.Metrics.MissingSource(c.request.Domain, source)
 	}
@@ -44,6 +43,18 @@ func (s *Server) describe(c *call) {
 		s.Log.Warn("no request has had this source, so its descriptor limits nothing; have Envoy send it, or give it a default",
 			"domain", c.request.Domain, "source", source)
 	}
+}
+
+// copyRequest copies into the slices that to already has. Sharing those of from
+// would let the next door that uses the call write into overlapping entries.
+func copyRequest(to, from *descriptors.Request) {
+	list := slices.Grow(to.Descriptors[:0], len(from.Descriptors))[:len(from.Descriptors)]
+	for i, d := range from.Descriptors {
+		d.Entries = append(list[i].Entries[:0], d.Entries...)
+		list[i] = d
+	}
+	*to = *from
+	to.Descriptors = list
 }
 
 // valueOf returns the value of the first entry with that key.
