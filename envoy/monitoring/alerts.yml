@@ -11,7 +11,7 @@ groups:
           summary: "{{ $labels.instance }} does not answer. Envoy admits every request that it cannot ask about."
 
       - alert: ExtLimiterSlow
-        expr: histogram_quantile(0.99, sum by (instance, le) (rate(ext_limiter_call_duration_seconds_bucket{door!="access_log"}[5m]))) > 0.01
+        expr: histogram_quantile(0.99, sum by (instance, le) (rate(ext_limiter_call_duration_seconds_bucket[5m]))) > 0.01
         for: 5m
         labels: {severity: warning}
         annotations:

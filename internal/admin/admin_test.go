@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -136,7 +137,7 @@ func TestPageInChromium(t *testing.T) {
 	contains(t, b.text("#refused li"), "user=ann", "per-user", "7")
 	contains(t, b.text("#refused"), "<script>alert(2)</script>", `caf\xe9\u202ewww`)
 	contains(t, b.text("#breakers"), "tenant=acme", "open")
-	contains(t, b.text("#unmatched"), markup, "unknown domain", "User=")
+	contains(t, b.text("#unmatched"), strconv.Quote(markup), "unknown domain", "User=")
 
 	b.follow("document.querySelector('#unmatched a').click()")
 	check()

@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/ext-limiter/ext-limiter/descriptors"
 	"github.com/ext-limiter/ext-limiter/internal/metrics"
@@ -21,7 +20,7 @@ const (
 
 func parsePage() *template.Template {
 	return template.Must(template.New("status.html").Funcs(template.FuncMap{
-		"text":       func(s string) string { return visible(shorten(s, maxName)) },
+		"text":       func(s string) string { return shorten(s, maxName) },
 		"long":       func(s string) string { return shorten(s, maxError) },
 		"descriptor": descriptors.FormatDescriptor,
 		"number":     number[uint64],
@@ -43,21 +42,6 @@ func shorten(s string, n int) string {
 		return s
 	}
 	return strings.ToValidUTF8(s[:n], "") + "…"
-}
-
-// visible spells out bytes and characters that would not show, or would reorder the text around them.
-func visible(s string) string {
-	var b strings.Builder
-	for s != "" {
-		r, n := utf8.DecodeRuneInString(s)
-		if r == utf8.RuneError || !strconv.IsPrint(r) {
-			b.WriteString(strings.Trim(strconv.QuoteToASCII(s[:n]), `"`))
-		} else {
-			b.WriteRune(r)
-		}
-		s = s[n:]
-	}
-	return b.String()
 }
 
 // number gives n in full below ten thousand, and to about three digits above.

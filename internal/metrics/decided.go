@@ -17,7 +17,7 @@ const openWeight = 1 << 16
 // against the rules that refused it, and is no pass of the others.
 func (m *Metrics) Decided(now time.Time, req *descriptors.Request, match *descriptors.Match, d *engine.Decision) {
 	if match.Domain == nil {
-		m.UnknownDomain(now, req.Domain)
+		m.noteUnknown(now, req.Domain)
 		return
 	}
 	if d.Alone {
@@ -141,7 +141,12 @@ func interest(c *engine.Check) int64 {
 // describeSubject spells whose count a check is about: a descriptor, an origin, both, or nobody's in particular.
 func describeSubject(text *snippet, req *descriptors.Request, match *descriptors.Match, c *engine.Check) {
 	text.add(match.Domain.Name)
-	if c.Rule.Origin != "" {
+	// A concurrency check has the key of the count that it reads, which relate and entrance widen to other callers.
+	slots := is[*engine.Concurrency](c.Rule)
+	if slots && c.Rule.Relate != "" {
+		return
+	}
+	if c.Rule.Origin != "" && (!slots || c.Rule.Entrance == "") {
 		text.addEntry(descriptors.Entry{Key: descriptors.OriginKey, Value: match.Call.Origin})
 	}
 	if match.Call.Entries[c.Entry].Key == (engine.Key{}) {
@@ -159,8 +164,7 @@ func describeSubject(text *snippet, req *descriptors.Request, match *descriptors
 	}
 }
 
-// UnknownDomain records a call for a domain that has no rules. [Metrics.Decided] does so itself.
-func (m *Metrics) UnknownDomain(now time.Time, domain string) {
+func (m *Metrics) noteUnknown(now time.Time, domain string) {
 	m.unknown.Inc()
 	m.strangers.note(now, maphash.String(m.seed, clip(domain)), 1, about{}, func(text *snippet) { text.add(domain) })
 }

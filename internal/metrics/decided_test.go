@@ -35,7 +35,7 @@ func TestRulesStartAtZero(t *testing.T) {
 		decisions("user", "pass"): 0, decisions("user", "flow"): 0, decisions("fuse", "degrade"): 0,
 		of("near_limit_total", "user"): 0, of("shadow_refusals_total", "trial"): 0,
 		of("in_flight", "slots"): 0, of("warm_up_level", "warming"): 0,
-		breakers("bank", "closed"): 1, breakers("fuse", "open"): 0, transitions("fuse", "open"): 0,
+		breakers("bank", "closed"): 1, breakers("fuse", "open"): 0, transitions("bank", "open"): 0,
 		`unmatched_descriptors_total{domain="shop"}`: 0, "unknown_domain_total": 0, "rules": 10, "last_reload_ok": 1,
 	})
 	s.expectSeries("redis_up", 0)
@@ -138,6 +138,21 @@ func TestGaugesFollowTheEngine(t *testing.T) {
 			t.Errorf("after 20 s of full traffic, the level is %v", level)
 		}
 	})
+}
+
+func TestInFlightIsTheCountThatARuleReads(t *testing.T) {
+	s := start(t, `
+domain: shop
+descriptors: [{key: read, resource: reads}, {key: write, resource: writes}]
+resources:
+  reads: {flow: [{name: yielding, concurrency: 9, relate: writes}]}
+  writes: {flow: [{name: acme, concurrency: 9, origin: acme}, {name: others, concurrency: 9, origin: other}]}
+`)
+	s.call(1, "write=a,limiter.origin=acme")
+	s.call(2, "write=a,limiter.origin=globex")
+	s.call(2, "write=a,limiter.origin=initech")
+	s.call(1, "read=a")
+	s.expect(samples{of("in_flight", "acme"): 1, of("in_flight", "others"): 4, of("in_flight", "yielding"): 5})
 }
 
 func TestOpenBreakerStaysInSightThroughAFlood(t *testing.T) {

@@ -64,7 +64,7 @@ func list(set *descriptors.Set, known map[name]*series) map[name]listing {
 					continue
 				}
 				l := listing{rule: rule}
-				if rule.Origin == "" && rule.Entrance == "" {
+				if rule.Origin != engine.OtherOrigins && rule.Relate == "" {
 					l.key = resource.Key
 				}
 				listed[n] = l

@@ -34,7 +34,7 @@ const (
 	JSON
 	ExtAuthz
 	ExtProc
-	AccessLog
+	AccessLog // last, since it brings outcomes and answers no calls
 )
 
 func (d Door) String() string {
@@ -63,8 +63,8 @@ type Metrics struct {
 	config   Config
 	registry *prometheus.Registry
 
-	calls              [AccessLog + 1][engine.Degrade + 1]prometheus.Counter
-	durations          [AccessLog + 1]prometheus.Observer
+	calls              [AccessLog][engine.Degrade + 1]prometheus.Counter
+	durations          [AccessLog]prometheus.Observer
 	ok, failed, unsent prometheus.Counter
 	unknown, alone     prometheus.Counter
 	bad, ignored       *prometheus.CounterVec
@@ -118,7 +118,7 @@ func (m *Metrics) register() {
 	calls := counter("calls_total", "Calls answered.", "door", "verdict")
 	durations := histogram("call_duration_seconds", "Time to answer a call, without any hold.",
 		[]float64{10e-6, 25e-6, 100e-6, 250e-6, .001, .0025, .005, .01, .02, .05, .25, 1}, "door")
-	for door := range AccessLog + 1 {
+	for door := range AccessLog {
 		m.durations[door] = durations.WithLabelValues(door.String())
 		for verdict := range engine.Degrade + 1 {
 			m.calls[door][verdict] = calls.WithLabelValues(door.String(), verdict.String())
@@ -132,7 +132,7 @@ func (m *Metrics) register() {
 	}
 	m.unknown = counter("unknown_domain_total", "Calls for a domain that has no rules.").WithLabelValues()
 	m.alone = counter("decisions_without_redis_total", "Calls whose shared rules were decided without Redis.").WithLabelValues()
-	m.bad = counter("bad_requests_total", "Requests that were malformed or past a limit on size.", "door", "cause")
+	m.bad = counter("bad_requests_total", "Requests that were malformed or past a limit of the service.", "door", "cause")
 	m.ignored = counter("ignored_tickets_total", "Tickets that came back and could not be used.", "cause")
 	m.waits = histogram("wait_seconds", "Waits that a rule asked of admitted calls.",
 		[]float64{.001, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 10}, "domain", "rule")

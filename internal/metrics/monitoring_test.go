@@ -122,12 +122,12 @@ func TestAlerts(t *testing.T) {
 		}
 	}
 	// Each alert fires on the tests' series, so it holds for the service if those are real.
-	real := map[string]bool{}
+	exported := map[string]bool{}
 	for series := range busy(t).scrape() {
-		real[shape(series)] = true
+		exported[shape(series)] = true
 	}
 	for _, series := range matches(`series: '(`+prefix+`[^']*)'`, tests) {
-		if !real[shape(series)] {
+		if !exported[shape(series)] {
 			t.Errorf("the service exports nothing like %s", series)
 		}
 	}

@@ -110,7 +110,7 @@ func TestNoRequestIsKeptAlive(t *testing.T) {
 	words := strings.Fields(message[1<<20:])
 	caller := &service{Metrics: s.Metrics, now: s.now}
 	caller.call(2, words[:3]...)
-	s.UnknownDomain(s.now, words[0])
+	s.noteUnknown(s.now, words[0])
 	s.MissingSource(words[3], words[1])
 
 	runtime.GC()
