@@ -228,10 +228,10 @@ func TestWarmUp(t *testing.T) {
 		return rule(&engine.Window{Limit: limit, Buckets: 2, WarmUp: engine.WarmUp{Over: 3 * time.Second}})
 	}
 	reaches := func(s *story, want int, options ...option) {
-		for second := range 10 {
+		for second := range 15 {
 			s.passes(second, 20, options...)
 		}
-		equal(s, "passes when warm", s.passes(10, 20, options...), want)
+		equal(s, "passes when warm", s.passes(15, 20, options...), want)
 	}
 	tell(t, map[string]func(*story){
 		"the limit climbs, survives a reload, and cools": func(s *story) {

@@ -10,7 +10,7 @@ import (
 
 // stallSeconds is how long demand must go unmet before a second in which little
 // passed is put down to hits too large for a cold limit, and not to idleness.
-const stallSeconds = 3
+const stallSeconds = 5
 
 func (w *WarmUp) complete() { w.ColdFactor = cmp.Or(w.ColdFactor, 3) }
 
@@ -52,10 +52,10 @@ func (r *ramp) tokens(tx *ledger.Tx, row ledger.Row) (int64, ledger.Op) {
 	}
 
 	passes, wanting := meter().op(tx, partPassed.of(row, 0)), meter().op(tx, partWanting.of(row, 0))
-	passed, unmet := tx.Read(&passes.Row), tx.Read(&wanting.Row)
+	passed := tx.Read(&passes.Row)
 	busy := max(int64(r.limit/r.factor), 1) // what even a cold rule passes in a second of demand
 	spent := passed.At(second - 1)
-	if unmet.Sum(second-stallSeconds)-unmet.Sum(second) == stallSeconds {
+	if stalled(passed, tx.Read(&wanting.Row), second, busy) {
 		spent = max(spent, busy)
 	}
 	if last.Count == 0 {
@@ -66,6 +66,22 @@ func (r *ramp) tokens(tx *ledger.Tx, row ledger.Row) (int64, ledger.Op) {
 	tokens = max(tokens-spent, 0)
 	op.Floor, op.Firm = tokens+1, true
 	return tokens, op
+}
+
+// stalled reports whether each of the last seconds had demand enough to be
+// busy, and yet most were not. Sentinel would take that for idleness, and never warm.
+func stalled(passed, unmet ledger.Cells, now, busy int64) bool {
+	short := 0
+	for second := now - stallSeconds; second < now; second++ {
+		got, more := passed.At(second), unmet.At(second)
+		if more == 0 || got+more < busy {
+			return false
+		}
+		if got < busy {
+			short++
+		}
+	}
+	return short > stallSeconds/2
 }
 
 // meter is the shape in which a warm-up remembers its last few seconds.
@@ -87,9 +103,13 @@ func (j *judge) warm(c *Check) {
 	if c.Reason == Admitted {
 		meter().add(j.tx, partPassed.of(row, 0), j.hits)
 	}
-	if c.Reason != Admitted || c.Wait > 0 {
+	if j.hits > 1 && (c.Reason != Admitted || c.Wait > 0) { // single hits always fill a cold second
 		op := meter().op(j.tx, partWanting.of(row, 0))
-		op.Floor, op.Firm = 1, c.Reason != Admitted
+		if op.Firm = c.Reason != Admitted; op.Firm {
+			op.Want = j.hits
+		} else {
+			op.Floor = j.hits // those that wait will pass, so they show demand just once
+		}
 		j.tx.Post(&op)
 	}
 }

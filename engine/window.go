@@ -49,6 +49,11 @@ func (j *judge) window(c *count) {
 	op := shape.op(j.tx, ledger.Row{Key: j.counted(lead).With(c.salt), Share: lead.Share})
 	if len(checks) == 0 {
 		j.record(&op)
+		for _, r := range c.rules { // all who use the entrance warm it
+			if windowOf(r).WarmUp.Over > 0 && j.admitting() {
+				j.warm(&Check{Rule: r, Key: j.subject})
+			}
+		}
 		return
 	}
 
@@ -60,7 +65,10 @@ func (j *judge) window(c *count) {
 		taken = j.look(&op)
 	case j.admitting() && j.hits > 0:
 		op.Want = j.hits
-		if taken = j.tx.Take(&op); !taken.OK && j.call.Priority {
+		if taken = j.tx.Take(&op); !taken.OK && taken.Cells.Last().N > op.Cell {
+			j.takeBesideLoans(shape, op, &taken)
+		}
+		if !taken.OK && j.call.Priority {
 			wait = j.borrow(shape, checks, &op, &taken)
 		}
 		if !taken.OK && op.Firm {
@@ -97,38 +105,6 @@ func (j *judge) record(op *ledger.Op) {
 		op.Want = j.hits
 		j.tx.Post(op)
 	}
-}
-
-// borrow moves op on to the first coming bucket with room, if the rules that
-// are full let the call wait for it, and returns the wait. It takes the room
-// unless the call's deadline forbids.
-func (j *judge) borrow(s *shape, checks []Check, op *ledger.Op, taken *ledger.Taken) time.Duration {
-	within := NoDeadline
-	for i := range checks {
-		if j.hits > checks[i].Limit-taken.Used {
-			within = min(within, windowOf(checks[i].Rule).Borrow)
-		}
-	}
-	loan, used := *op, taken.Used
-	for range s.buckets {
-		used -= taken.Cells.At(loan.From)
-		loan.Cell, loan.From = loan.Cell+1, loan.From+1
-		wait := time.Duration(s.start(loan.Cell) - j.tx.Now)
-		switch {
-		case wait >= within:
-			return 0
-		case j.hits > op.Cap-used:
-			continue
-		case wait > j.call.MaxWait:
-			return wait
-		}
-		loan.TTL = s.lasts(loan.Cell, j.tx.Now)
-		if lent := j.tx.Take(&loan); lent.OK {
-			*op, *taken = loan, lent
-			return wait
-		}
-	}
-	return 0
 }
 
 // assess fills in what one rule makes of its count.

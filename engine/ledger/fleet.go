@@ -71,7 +71,7 @@ func (f *fleet) run(done <-chan struct{}) {
 		case <-ticker.C:
 			f.mu.Lock()
 			f.ticks++
-			f.link.tick(f.ticks)
+			f.link.tick(f.clock.read(f.config.Clock()))
 			f.mu.Unlock()
 		case <-f.work:
 			runtime.Gosched() // calls that are ready to run get to join this batch

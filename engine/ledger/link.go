@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	beatTicks   = 10 // between heartbeats, which are also the probes of a store that is down
-	secondTicks = uint64(time.Second / tick)
+	// Heartbeats are also the probes of a store that is down.
+	beatInterval = 250 * time.Millisecond
 
 	// Replicas are counted over this many seconds, so that one that misses a
 	// beat is not taken for gone.
@@ -35,6 +35,7 @@ type link struct {
 	down     error // nil while the store answers
 	replicas int64
 	beatDue  bool
+	lastBeat int64
 	counted  int64 // the last second in which this replica added itself
 	upSince  int64
 
@@ -42,6 +43,7 @@ type link struct {
 	// process's own stall; two in a row are reported.
 	trouble, lasting error
 	troubled         bool
+	appraised        int64 // the second before which trouble has been weighed
 
 	exchanges, failures uint64
 	busy                time.Duration
@@ -49,9 +51,12 @@ type link struct {
 	announced string // used only between exchanges
 }
 
-func (k *link) tick(ticks uint64) {
-	k.beatDue = k.beatDue || ticks%beatTicks == 0
-	if ticks%secondTicks == 0 {
+func (k *link) tick(now int64) {
+	if beat := now / int64(beatInterval); beat != k.lastBeat {
+		k.lastBeat, k.beatDue = beat, true
+	}
+	if second := int64(seconds(now)); second != k.appraised {
+		k.appraised = second
 		if k.lasting = nil; k.troubled {
 			k.lasting = k.trouble
 		}

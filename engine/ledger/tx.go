@@ -16,8 +16,9 @@ type Tx struct {
 
 	reads     []Row     // shared rows whose view is too old to go by
 	earmarks  []earmark // what the store granted to earlier runs of this job
-	impatient bool      // the store will not be asked
-	alone     bool      // a shared row was used without the store
+	scratch   Cells
+	impatient bool // the store will not be asked
+	alone     bool // a shared row was used without the store
 }
 
 type write struct {
@@ -75,13 +76,21 @@ type Taken struct {
 	OK    bool
 	Used  int64 // before this op, and at least its Floor
 	Mine  int64 // how much of Used this transaction adds, and would drop
-	Cells Cells // as from Read
+	Cells Cells // as from Read, until the next Take on a shared row
 	Blind bool  // decided without the store, while other replicas may do the same
 }
 
 // Take adds op.Want if it fits under op.Cap.
 func (tx *Tx) Take(op *Op) Taken {
 	t := Taken{Cells: tx.table.get(op.Key, tx.Now)}
+	for i := range tx.earmarks {
+		// What was granted to this job is in the view, but is not used until the job says so.
+		if e := &tx.earmarks[i]; e.Key == op.Key && e.Floor == 0 && !tx.spends(e) {
+			undo := e.Undo(e.used)
+			tx.scratch, _, _ = undo.Apply(append(tx.scratch[:0], t.Cells...))
+			t.Cells = tx.scratch
+		}
+	}
 	t.Used = t.Cells.Sum(op.From)
 	var pending int64
 	for i := range tx.writes {
@@ -95,12 +104,6 @@ func (tx *Tx) Take(op *Op) Taken {
 		}
 		if !w.Firm {
 			t.Mine += w.Want
-		}
-	}
-	for i := range tx.earmarks {
-		// The view also has what was granted to this job for an op that it has yet to make.
-		if e := &tx.earmarks[i]; e.Key == op.Key && e.Cell >= op.From && e.Floor == 0 && !tx.spends(e) {
-			t.Used -= e.Want
 		}
 	}
 	t.Used = max(t.Used, op.Floor)
