@@ -40,9 +40,21 @@ func (d *decoder) given(k *keyword, at, n *yaml.Node, g reflect.Value) {
 			d.section(s, at, n, v)
 		} else if v.Kind() == reflect.Slice {
 			d.list(k, n, v)
-		} else if !d.expect(k, n, yaml.ScalarNode, "one value, in quotes if it starts with [ or {") {
-			d.unread[at] = true
-		} else if wanted := parseScalar(k, n.Value, target); wanted != "" {
+		} else {
+			d.scalar(k, at, n, target)
+		}
+	}
+}
+
+func (d *decoder) scalar(k *keyword, at, n *yaml.Node, target any) {
+	switch {
+	case isNull(n): // as a template leaves it; read as absent, a blank cidr would match everyone
+		d.fault(at, "%s has no value; give it one, or remove it", k.name)
+		d.unread[at] = true
+	case !d.expect(k, n, yaml.ScalarNode, "one value, in quotes if it starts with [ or {"):
+		d.unread[at] = true
+	default:
+		if wanted := parseScalar(k, n.Value, target); wanted != "" {
 			d.fault(n, "%s is %s; write %s", k.name, quote(n.Value), wanted)
 		}
 	}
@@ -110,7 +122,7 @@ func (d *decoder) section(s *section, at, n *yaml.Node, v reflect.Value) {
 			// A misspelt key is read as what it seems to mean, so that it is one fault and not two.
 			k = d.unknownKey(s, pair[0])
 		}
-		if k != nil && !isNull(pair[1]) {
+		if k != nil && (!k.nullable || !isNull(pair[1])) {
 			d.given(k, pair[0], pair[1], v.Field(k.field))
 		}
 	}

@@ -17,6 +17,7 @@ import (
 //	not       none of these keys may stand beside it
 //	min, max  the bounds of a number; min of a duration
 //	above     a lower bound that is itself too low
+//	null      a key for one value may be left blank, as envoyproxy/ratelimit allows
 //	short     on the blank field, the key that bare text stands for
 
 // given is a value and where it was written: at its key, or at itself in a
@@ -49,7 +50,7 @@ type documentText struct {
 type entryText struct {
 	_              struct{}              `key:"a descriptors entry" needs:"key"`
 	Key            given[string]         `key:"key" doc:"The descriptor key that this entry is for."`
-	Value          given[string]         `key:"value" doc:"The exact value, or a pattern in which * is any text. Absent: any value."`
+	Value          given[string]         `key:"value" null:"ok" doc:"The exact value, or a pattern in which * is any text. Absent: any value."`
 	Regex          given[string]         `key:"regex" not:"value" doc:"An RE2 expression that the whole value must match."`
 	CIDR           given[string]         `key:"cidr" not:"value regex" doc:"A network, such as 10.0.0.0/8, that must contain the value."`
 	RateLimit      given[rateLimitText]  `key:"rate_limit" doc:"A fixed window for each distinct descriptor."`
@@ -57,20 +58,20 @@ type entryText struct {
 	Degrade        list[degradeText]     `key:"degrade" doc:"Breakers for each distinct descriptor."`
 	Resource       given[string]         `key:"resource" doc:"The named resource that all that matches enters."`
 	Descriptors    list[entryText]       `key:"descriptors" doc:"The entries for the next level."`
-	ShadowMode     given[bool]           `key:"shadow_mode" doc:"This entry's rules count and report, but never refuse."`
-	QuotaMode      given[bool]           `key:"quota_mode" doc:"Refuse a request only when all of its quotas are spent."`
-	ShareThreshold given[bool]           `key:"share_threshold" doc:"All values that match the pattern count as one."`
-	DetailedMetric given[bool]           `key:"detailed_metric" doc:"Put the descriptor's values, of every level, in metrics."`
-	ValueToMetric  given[bool]           `key:"value_to_metric" doc:"Put this level's value in metrics."`
+	ShadowMode     given[bool]           `key:"shadow_mode" null:"ok" doc:"This entry's rules count and report, but never refuse."`
+	QuotaMode      given[bool]           `key:"quota_mode" null:"ok" doc:"Refuse a request only when all of its quotas are spent."`
+	ShareThreshold given[bool]           `key:"share_threshold" null:"ok" doc:"All values that match the pattern count as one."`
+	DetailedMetric given[bool]           `key:"detailed_metric" null:"ok" doc:"Put the descriptor's values, of every level, in metrics."`
+	ValueToMetric  given[bool]           `key:"value_to_metric" null:"ok" doc:"Put this level's value in metrics."`
 	Metadata       given[map[string]any] `key:"metadata" doc:"Anything; returned to Envoy as dynamic metadata."`
 }
 
 type rateLimitText struct {
 	_         struct{}            `key:"rate_limit" needs:"unit unlimited"`
-	Unit      given[unitText]     `key:"unit" doc:"The window. Weeks, months and years follow the UTC calendar."`
-	Requests  given[int64]        `key:"requests_per_unit" max:"4294967295" doc:"Hits in one window. Absent means 0, which refuses all."`
-	Unlimited given[bool]         `key:"unlimited" doc:"Count nothing and admit all."`
-	Name      given[string]       `key:"name" doc:"Names the limit in answers, in metrics and for replaces."`
+	Unit      given[unitText]     `key:"unit" null:"ok" doc:"The window. Weeks, months and years follow the UTC calendar."`
+	Requests  given[int64]        `key:"requests_per_unit" null:"ok" max:"4294967295" doc:"Hits in one window. Absent means 0, which refuses all."`
+	Unlimited given[bool]         `key:"unlimited" null:"ok" doc:"Count nothing and admit all."`
+	Name      given[string]       `key:"name" null:"ok" doc:"Names the limit in answers, in metrics and for replaces."`
 	Replaces  list[replacedText]  `key:"replaces" doc:"Limits to switch off in a request that matches this one."`
 	Share     given[engine.Share] `key:"share" doc:"How replicas share the count. Default: exact."`
 }

@@ -27,6 +27,7 @@ type keyword struct {
 	needs, not []string
 	typ        reflect.Type
 	field      int
+	nullable   bool // null reads as absent
 
 	min, max float64 // for a duration, in nanoseconds
 	above    bool    // min itself is too low
@@ -62,7 +63,8 @@ func newKeyword(f reflect.StructField, t reflect.Type) *keyword {
 	k := &keyword{
 		name: tag("key"), doc: tag("doc"), typ: t, field: f.Index[0],
 		needs: strings.Fields(tag("needs")), not: strings.Fields(tag("not")),
-		above: tag("above") != "",
+		above:    tag("above") != "",
+		nullable: tag("null") != "" || slices.Contains([]reflect.Kind{reflect.Slice, reflect.Map, reflect.Struct}, t.Kind()),
 	}
 	// A bound that is absent parses as zero.
 	if t == reflect.TypeFor[time.Duration]() {

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -76,10 +77,8 @@ func TestIndexAgreesWithTryingEachPatternInTurn(t *testing.T) {
 				value = address().String()
 			}
 			got, want := "none", "none"
-			for j := len(tests) - 1; j >= 0; j-- {
-				if tests[j](value) {
-					want = lines[j]
-				}
+			if j := slices.IndexFunc(tests, func(test func(string) bool) bool { return test(value) }); j >= 0 {
+				want = lines[j]
 			}
 			if n := set.Domain("d").root.child(Entry{"k", value}, new(scratch)); n != nil {
 				got = lines[n.At.Line-3]

@@ -77,7 +77,11 @@ func companySchema(k *keyword) object {
 func (g grammar) valueSchema(k *keyword, t reflect.Type) object {
 	switch reflect.Zero(t).Interface().(type) {
 	case string:
-		return object{"type": []string{"string", "number", "boolean", "null"}}
+		types := []string{"string", "number", "boolean"}
+		if k.nullable {
+			types = append(types, "null")
+		}
+		return object{"type": types}
 	case bool:
 		return object{"type": "boolean"}
 	case int64:
@@ -143,7 +147,8 @@ func schemaCheck(t *testing.T) func(text string) error {
 
 func TestSchemaAgreesWithTheLoader(t *testing.T) {
 	check := schemaCheck(t)
-	if err := check("domain: d\n" + everyKey); err != nil {
+	complete := "domain: d\n" + everyKey
+	if err := check(complete); err != nil {
 		t.Error(err)
 	}
 	for _, row := range shapeFaults() {
@@ -153,7 +158,7 @@ func TestSchemaAgreesWithTheLoader(t *testing.T) {
 	}
 	for _, s := range newGrammar() {
 		for _, k := range s.keys {
-			if !strings.Contains("domain: d\n"+everyKey, k.name+":") {
+			if !strings.Contains(complete, k.name+":") {
 				t.Errorf("no test uses %s of %s", k.name, s.name)
 			}
 		}

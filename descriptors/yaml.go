@@ -3,8 +3,10 @@ package descriptors
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"iter"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -62,35 +64,52 @@ func (d *decoder) withinLimits(n *yaml.Node, depth int, alias *yaml.Node) bool {
 }
 
 func (d *decoder) syntaxFault(text []byte, err error) {
-	at, message := Position{d.file, 1, 1}, err.Error()
-	mend := "check the indentation, and quote text that holds any of : # * [ ] { }"
-	if bad, ok := errors.AsType[*yaml.LoadError](err); ok {
-		at.Line, at.Column, message = bad.Mark.Line, bad.Mark.Column, bad.Message
-		switch {
-		case bad.Stage == yaml.ReaderStage: // it knows only the offset
-			before := text[:min(bad.Mark.Index, len(text))]
-			at.Line, at.Column = 1+bytes.Count(before, []byte("\n")), len(before)-bytes.LastIndexByte(before, '\n')
-			mend = "save the file as UTF-8 text"
-		case strings.HasPrefix(line(text, at.Line), "\t") || strings.Contains(line(text, at.Line), " \t"):
-			mend = "indent with spaces, not tabs"
-		case strings.Contains(message, "anchor"):
-			mend = "quote a value that starts with *"
-		case strings.Contains(message, "escape"):
-			mend = "put text with backslashes in single quotes"
-		case bad.ContextMark.Line != 0 && bad.ContextMark.Line != at.Line:
-			message += " " + bad.ContextMsg + " that starts at " + Position{d.file, bad.ContextMark.Line, bad.ContextMark.Column}.String()
-		}
+	bad, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		bad = &yaml.LoadError{Message: err.Error()}
 	}
-	d.faultAt(at, "not valid YAML: %s; %s", message, mend)
+	at, message := Position{d.file, max(bad.Mark.Line, 1), max(bad.Mark.Column, 1)}, bad.Message
+	if bad.Stage == yaml.ReaderStage { // it knows only the offset
+		before := text[:min(bad.Mark.Index, len(text))]
+		at.Line, at.Column = 1+bytes.Count(before, []byte("\n")), len(before)-bytes.LastIndexByte(before, '\n')
+		d.faultAt(at, "not valid YAML: %s; save the file as UTF-8 text", message)
+		return
+	}
+	if start := bad.ContextMark.Line; start != 0 && start != at.Line {
+		message += fmt.Sprintf(" %s from line %d", bad.ContextMsg, start)
+	}
+	d.faultAt(at, "not valid YAML: %s; %s", message, syntaxMend(message, linesUpTo(text, at.Line)))
 }
 
-func line(text []byte, number int) string {
-	for l := range bytes.Lines(text) {
-		if number--; number == 0 {
-			return string(l)
+// syntaxMend guesses the cause of a syntax error, which often lies a little before it.
+func syntaxMend(message, lines string) string {
+	has := func(expression string) bool { return regexp.MustCompile(expression).MatchString(lines) }
+	switch {
+	case strings.Contains(message, "anchor"):
+		return "quote a value that starts with *"
+	case strings.Contains(message, "escape"):
+		return "put text with backslashes in single quotes"
+	case has(`(?m)^ *//`):
+		return "start comments with #, not //"
+	case has("(?m)^```"):
+		return "remove the ``` lines"
+	case has(`(?m)^ *\t`):
+		return "indent with spaces, not tabs"
+	case has(`\x{A0}`):
+		return "replace the no-break space (U+00A0) in or above this line with a plain one"
+	}
+	return "check the indentation, and quote text that holds any of : # * [ ] { }"
+}
+
+// linesUpTo returns a line and the few before it.
+func linesUpTo(text []byte, last int) string {
+	var lines []byte
+	for line := range bytes.Lines(text) {
+		if last--; 0 <= last && last < 4 {
+			lines = append(lines, line...)
 		}
 	}
-	return ""
+	return string(lines)
 }
 
 func resolve(n *yaml.Node) *yaml.Node {
