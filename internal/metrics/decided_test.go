@@ -156,7 +156,7 @@ resources:
 }
 
 func TestOpenBreakerStaysInSightThroughAFlood(t *testing.T) {
-	s := start(t, shop)
+	s := start(t, strings.Replace(shop, "open_for: 10s", "open_for: 1h", 1))
 	s.call(1, "tenant=sick")
 	s.finish(503)
 	s.call(1, "tenant=sick")
