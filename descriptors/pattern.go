@@ -75,8 +75,8 @@ func regexClues(re *syntax.Regexp) []clue {
 	return clues
 }
 
-// The patterns on a key may read this many bytes in all, which takes a few
-// milliseconds. Without a bound, a long value made of their clues would have
+// The patterns on a key may read this many bytes in all, which takes about
+// 10 ms. Without a bound, a long value made of their clues would have
 // each of them read it all, and Envoy admits a request whose answer is late.
 const (
 	maxPatternReads = 256 << 10

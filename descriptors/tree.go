@@ -40,6 +40,8 @@ func (n *node) adopt(child *node, e Entry, p *pattern) (first *node) {
 		if n.exact == nil {
 			n.exact = map[Entry]*node{}
 		}
+		both := e.Key + e.Value // side by side, comparing them is one cache miss and not two
+		e = Entry{both[:len(e.Key)], both[len(e.Key):]}
 		if first, n.exact[e] = n.exact[e], child; p == nil {
 			return first
 		}
