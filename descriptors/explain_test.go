@@ -39,7 +39,7 @@ func TestExplainNearMisses(t *testing.T) {
 	for descriptor, want := range map[string]string{
 		"Plan=premium":           `did you mean the key "plan" (r.yaml:7:5)? Letter case matters.`,
 		"route=/a,usr=ann":       `stopped at level 2, with no entry for usr=ann under route (r.yaml:3:5)` + "\n" + `  did you mean the key "user"`,
-		"plan=premiums":           `did you mean the value "premium"`,
+		"plan=premiums":          `did you mean the value "premium"`,
 		`plan="premium "`:        "Spaces matter.",
 		"plan=free":              "the entries at that level are\n    plan=premium (r.yaml:7:5)\nevery",
 		"host=a.EXAMPLE.com":     `"a.example.com" would match host=*.example.com`,
