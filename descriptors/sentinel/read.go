@@ -21,8 +21,16 @@ var (
 	trailingComma = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|,\s*[\]}]`)
 )
 
-// eachObject calls convert for each rule in file, and returns the faults of all of them.
-func eachObject(file descriptors.File, convert func(*object)) error {
+// eachObject calls convert for each rule in the files, and returns the faults of all of them.
+func eachObject(files []descriptors.File, convert func(*object)) error {
+	var faults []error
+	for _, file := range files {
+		faults = append(faults, readFile(file, convert))
+	}
+	return errors.Join(faults...)
+}
+
+func readFile(file descriptors.File, convert func(*object)) error {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), file.Text)
 	if err != nil || !utf8.Valid(text) {
 		return fmt.Errorf("%s: this is not UTF-8; save it as UTF-8", file.Name)

@@ -23,10 +23,10 @@ const (
 	V18 Version = "1.8" // from 1.8: slow ratio, and a probe
 )
 
-// Rules are the files to import. Any of the three may be left zero.
+// Rules are the files to import.
 type Rules struct {
 	From                  Version
-	Flow, Degrade, System descriptors.File
+	Flow, Degrade, System []descriptors.File
 }
 
 // Import returns a rule file for domain, in which the descriptor resource=NAME

@@ -3,6 +3,7 @@ package sentinel_test
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -13,8 +14,8 @@ import (
 	"github.com/ext-limiter/ext-limiter/descriptors/sentinel"
 )
 
-func file(name, text string) descriptors.File {
-	return descriptors.File{Name: name, Text: []byte(text)}
+func file(name, text string) []descriptors.File {
+	return []descriptors.File{{Name: name, Text: []byte(text)}}
 }
 
 func flow(text string) sentinel.Rules {
@@ -258,32 +259,28 @@ func FuzzNames(f *testing.F) {
 	})
 }
 
-// Any input gives a file that loads, or faults that name the input.
+// Any input, as any kind of rules, gives a file that loads or faults that name the input.
 func FuzzImport(f *testing.F) {
-	seed := func(r sentinel.Rules) {
-		f.Add(r.From == sentinel.V16, string(r.Flow.Text), string(r.Degrade.Text), string(r.System.Text))
-	}
+	seed := func(r sentinel.Rules) { f.Add(string(slices.Concat(r.Flow, r.Degrade, r.System)[0].Text)) }
 	for _, c := range conversions() {
 		seed(c.in)
 	}
 	for _, c := range faults() {
 		seed(c.in)
 	}
-	f.Fuzz(func(t *testing.T, old bool, flow, degrade, system string) {
-		rules := sentinel.Rules{From: sentinel.V18, Flow: file("in", flow), Degrade: file("in", degrade), System: file("in", system)}
-		if old {
-			rules.From = sentinel.V16
-		}
-		text, err := sentinel.Import("sentinel", rules)
-		if err == nil {
-			if _, err := descriptors.Parse(descriptors.File{Name: "out", Text: text}); err != nil {
-				t.Fatalf("%v in\n%s", err, text)
+	f.Fuzz(func(t *testing.T, in string) {
+		for _, rules := range []sentinel.Rules{flow(in), degrade(sentinel.V16, in), degrade(sentinel.V18, in), system(in)} {
+			text, err := sentinel.Import("sentinel", rules)
+			if err == nil {
+				if _, err := descriptors.Parse(file("out", string(text))...); err != nil {
+					t.Fatalf("%v in\n%s", err, text)
+				}
+				continue
 			}
-			return
-		}
-		for line := range strings.Lines(err.Error()) {
-			if !strings.HasPrefix(line, "in:") {
-				t.Fatal(err)
+			for line := range strings.Lines(err.Error()) {
+				if name, _, _ := strings.Cut(line, ":"); !strings.HasSuffix(name, ".json") {
+					t.Fatal(err)
+				}
 			}
 		}
 	})

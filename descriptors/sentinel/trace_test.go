@@ -55,7 +55,7 @@ func TestImportedRulesDecideAsSentinelDid(t *testing.T) {
 				t.Fatal(err)
 			}
 			rules := sentinel.Rules{From: sentinel.Version(tr.Sentinel[:3])}
-			rules.Flow.Text, rules.Degrade.Text, rules.System.Text = tr.Flow, tr.Degrade, tr.System
+			rules.Flow, rules.Degrade, rules.System = file("flow", string(tr.Flow)), file("degrade", string(tr.Degrade)), file("system", string(tr.System))
 
 			calls, answers := replay(t, rules, tr)
 			for i, call := range calls {
@@ -85,7 +85,7 @@ func replay(t *testing.T, rules sentinel.Rules, tr trace) (calls []event, answer
 			t.Fatal(err)
 		}
 	}
-	set, err := descriptors.Parse(descriptors.File{Name: "imported.yaml", Text: []byte(mustImport(t, rules))})
+	set, err := descriptors.Parse(file("imported.yaml", mustImport(t, rules))...)
 	if err != nil {
 		t.Fatal(err)
 	}
