@@ -97,7 +97,8 @@ static_resources:
       typed_extension_protocol_options: &http2
         envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
           "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
-          explicit_http_config: {http2_protocol_options: {}}
+          explicit_http_config:
+            http2_protocol_options: {max_outbound_control_frames: 100000, max_outbound_frames: 100000}
       load_assignment:
         cluster_name: limiter
         endpoints: &replicas

@@ -56,7 +56,7 @@ func (d demo) follow(t *testing.T, heading string, steps []step) {
 			// A reader is slower still. Meanwhile outcomes reach the replicas, and they notice an outage.
 			time.Sleep(time.Second)
 		}
-		got := d.run(t, s.command)
+		got := d.inContainer("limiter-1", d.run(t, s.command))
 		t.Logf("$ %s\n%s", s.command, got)
 		switch heading {
 		case "Warm-up":

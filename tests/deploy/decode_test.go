@@ -36,12 +36,12 @@ type resource struct {
 	Spec              json.RawMessage `json:"spec"`
 }
 
-// cluster holds every manifest, decoded, by "kind/name".
-type cluster map[string]any
+// manifests holds every manifest, decoded, by "kind/name".
+type manifests map[string]any
 
-func readManifests(t *testing.T) cluster {
+func readManifests(t *testing.T) manifests {
 	t.Helper()
-	c := cluster{}
+	m := manifests{}
 	for _, folder := range []string{"kubernetes", "istio"} {
 		files, err := filepath.Glob(rig.Path("envoy", folder, "*.yaml"))
 		if err != nil {
@@ -49,14 +49,14 @@ func readManifests(t *testing.T) cluster {
 		}
 		for _, file := range files {
 			for document := range strings.SplitSeq(rig.ReadFile(t, file), "\n---\n") {
-				c.add(t, toJSON(t, document))
+				m.add(t, toJSON(t, document))
 			}
 		}
 	}
-	return c
+	return m
 }
 
-func (c cluster) add(t *testing.T, text []byte) {
+func (m manifests) add(t *testing.T, text []byte) {
 	t.Helper()
 	var r resource
 	if err := json.Unmarshal(text, &r); err != nil {
@@ -88,12 +88,12 @@ func (c cluster) add(t *testing.T, text []byte) {
 	default:
 		t.Fatalf("no type to decode %s into", kind)
 	}
-	c[r.Kind+"/"+r.Name] = object
+	m[r.Kind+"/"+r.Name] = object
 }
 
-func find[T any](t *testing.T, c cluster, kindAndName string) *T {
+func find[T any](t *testing.T, m manifests, kindAndName string) *T {
 	t.Helper()
-	object, found := c[kindAndName].(*T)
+	object, found := m[kindAndName].(*T)
 	if !found {
 		t.Fatalf("the manifests have no %s", kindAndName)
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
@@ -20,6 +21,7 @@ import (
 	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ratelimit/v3"
 	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
 	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/rate_limit_descriptors/expr/v3"
+	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
 
 	"github.com/ext-limiter/ext-limiter/tests/rig"
 )
@@ -37,16 +39,30 @@ http_filters:
     typed_config: {"@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router}
 `
 
+const plainCluster = `
+load_assignment:
+  cluster_name: limiter
+  endpoints: [{lb_endpoints: [{endpoint: {address: {socket_address: {port_value: 8081}}}}]}]
+`
+
 // gateway stands in for Istio's ingress gateway: a real Envoy, configured the
 // way that istiod would apply the manifests.
 type gateway struct {
-	cluster cluster
-	manager *hcmv3.HttpConnectionManager
+	manifests manifests
+	manager   *hcmv3.HttpConnectionManager
+	limiter   *clusterv3.Cluster // under the name that Istio gives the Service
 }
 
 func newGateway(t *testing.T) gateway {
 	t.Helper()
-	return gateway{readManifests(t), decodeProto(t, toJSON(t, plainManager), &hcmv3.HttpConnectionManager{})}
+	g := gateway{
+		manifests: readManifests(t),
+		manager:   decodeProto(t, toJSON(t, plainManager), &hcmv3.HttpConnectionManager{}),
+		limiter:   decodeProto(t, toJSON(t, plainCluster), &clusterv3.Cluster{}),
+	}
+	service := find[corev1.Service](t, g.manifests, "Service/ext-limiter")
+	g.limiter.Name = outbound(service.Name+"."+service.Namespace+".svc.cluster.local", uint32(service.Spec.Ports[0].Port))
+	return g
 }
 
 // outbound is Istio's name for the cluster of a Service's port.
@@ -55,7 +71,7 @@ func outbound(host string, port uint32) string { return fmt.Sprintf("outbound|%d
 // apply carries out an EnvoyFilter's patches. One that matches nothing fails the test.
 func (g gateway) apply(t *testing.T, name string) {
 	t.Helper()
-	for _, p := range find[networking.EnvoyFilter](t, g.cluster, "EnvoyFilter/"+name).ConfigPatches {
+	for _, p := range find[networking.EnvoyFilter](t, g.manifests, "EnvoyFilter/"+name).ConfigPatches {
 		value, matched := encodeProto(t, p.Patch.Value), p.Match.GetListener().GetFilterChain().GetFilter()
 		switch what := fmt.Sprint(p.Match.Context, p.ApplyTo, p.Patch.Operation, " "+matched.GetName()); what {
 		case "GATEWAY HTTP_FILTER INSERT_BEFORE " + managerName:
@@ -68,6 +84,11 @@ func (g gateway) apply(t *testing.T, name string) {
 				t.Fatal(err)
 			}
 			proto.Merge(g.manager, patch)
+		case "GATEWAY CLUSTER MERGE ":
+			if c := p.Match.GetCluster(); outbound(c.GetService(), c.GetPortNumber()) != g.limiter.Name {
+				t.Fatalf("%s: %v does not match %s", name, c, g.limiter.Name)
+			}
+			proto.Merge(g.limiter, decodeProto(t, value, &clusterv3.Cluster{}))
 		default:
 			t.Fatalf("%s: cannot apply %s", name, what)
 		}
@@ -94,26 +115,16 @@ static_resources:
       load_assignment:
         cluster_name: upstream
         endpoints: [{lb_endpoints: [{endpoint: {address: {socket_address: {port_value: 8000}}}}]}]
-    - name: %q
-      typed_extension_protocol_options:
-        envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
-          "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
-          explicit_http_config: {http2_protocol_options: {}}
-      load_assignment:
-        cluster_name: limiter
-        endpoints: [{lb_endpoints: [{endpoint: {address: {socket_address: {port_value: 8081}}}}]}]
+    - %s
 `
 
-// start runs the gateway. It reaches the replicas only under the name that Istio gives their Service.
 func (g gateway) start(t *testing.T, replicas []*rig.Limiter) *rig.Envoy {
 	t.Helper()
-	service := find[corev1.Service](t, g.cluster, "Service/ext-limiter")
-	name := outbound(service.Name+"."+service.Namespace+".svc.cluster.local", uint32(service.Spec.Ports[0].Port))
 	manager, err := anypb.New(g.manager)
 	if err != nil {
 		t.Fatal(err)
 	}
 	file := filepath.Join(t.TempDir(), "gateway.yaml")
-	rig.WriteFile(t, file, fmt.Sprintf(bootstrap, managerName, encodeProto(t, manager), name))
+	rig.WriteFile(t, file, fmt.Sprintf(bootstrap, managerName, encodeProto(t, manager), encodeProto(t, g.limiter)))
 	return rig.StartEnvoy(t, rig.EnvoyConfig{File: file, Limiters: replicas, Upstream: rig.StartUpstream(t).Addr})
 }

@@ -14,14 +14,13 @@ import (
 func TestRateLimitDoor(t *testing.T) {
 	g := newGateway(t)
 	g.apply(t, "ext-limiter-ratelimit")
-	g.apply(t, "ext-limiter-access-log")
 	g.enforcesTheRules(t)
 }
 
 func TestExtAuthzDoor(t *testing.T) {
 	g := newGateway(t)
-	policy := find[security.AuthorizationPolicy](t, g.cluster, "AuthorizationPolicy/ext-limiter")
-	provider := find[mesh.MeshConfig](t, g.cluster, "IstioOperator/").ExtensionProviders[0]
+	policy := find[security.AuthorizationPolicy](t, g.manifests, "AuthorizationPolicy/ext-limiter")
+	provider := find[mesh.MeshConfig](t, g.manifests, "IstioOperator/").ExtensionProviders[0]
 	if policy.Action != security.AuthorizationPolicy_CUSTOM || policy.GetProvider().GetName() != provider.Name || len(policy.Rules) == 0 {
 		t.Fatalf("the policy sends no requests to %s: %v", provider.Name, policy)
 	}
@@ -35,13 +34,14 @@ typed_config:
   grpc_service: {envoy_grpc: {cluster_name: %q, authority: %q}, timeout: %s}
   failure_mode_allow: %t
 `, outbound(authz.Service, authz.Port), authz.Service, encodeProto(t, authz.Timeout), authz.FailOpen)))
-	g.apply(t, "ext-limiter-access-log")
 	g.enforcesTheRules(t)
 }
 
-// enforcesTheRules sends traffic against the ConfigMap's rules.
+// enforcesTheRules adds what both doors need, and sends traffic against the ConfigMap's rules.
 func (g gateway) enforcesTheRules(t *testing.T) {
-	replicas := g.cluster.startPods(t)
+	g.apply(t, "ext-limiter-access-log")
+	g.apply(t, "ext-limiter-cluster")
+	replicas := g.manifests.startPods(t)
 	envoy := g.start(t, replicas)
 
 	// The replicas share five exports a minute, and a query does not dodge the rule.

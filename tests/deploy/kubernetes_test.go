@@ -21,9 +21,9 @@ import (
 	"github.com/ext-limiter/ext-limiter/tests/rig"
 )
 
-func (c cluster) pod(t *testing.T, name string) corev1.PodTemplateSpec {
+func (m manifests) pod(t *testing.T, name string) corev1.PodTemplateSpec {
 	t.Helper()
-	return find[appsv1.Deployment](t, c, "Deployment/"+name).Spec.Template
+	return find[appsv1.Deployment](t, m, "Deployment/"+name).Spec.Template
 }
 
 // containerPort returns the number of the port that a Service or a probe names.
@@ -37,23 +37,23 @@ func containerPort(t *testing.T, container corev1.Container, name intstr.IntOrSt
 }
 
 func TestSelectorsFindTheirPods(t *testing.T) {
-	c := readManifests(t)
-	policy := find[networkingv1.NetworkPolicy](t, c, "NetworkPolicy/redis").Spec
+	m := readManifests(t)
+	policy := find[networkingv1.NetworkPolicy](t, m, "NetworkPolicy/redis").Spec
 	for name, selectors := range map[string][]labels.Set{
 		"ext-limiter": {
-			find[policyv1.PodDisruptionBudget](t, c, "PodDisruptionBudget/ext-limiter").Spec.Selector.MatchLabels,
+			find[policyv1.PodDisruptionBudget](t, m, "PodDisruptionBudget/ext-limiter").Spec.Selector.MatchLabels,
 			policy.Ingress[0].From[0].PodSelector.MatchLabels,
 		},
 		"redis": {policy.PodSelector.MatchLabels},
 	} {
-		deployment, service := find[appsv1.Deployment](t, c, "Deployment/"+name), find[corev1.Service](t, c, "Service/"+name)
+		deployment, service := find[appsv1.Deployment](t, m, "Deployment/"+name), find[corev1.Service](t, m, "Service/"+name)
 		pod := deployment.Spec.Template
 		for _, selector := range append(selectors, deployment.Spec.Selector.MatchLabels, service.Spec.Selector) {
 			if len(selector) == 0 || !selector.AsSelector().Matches(labels.Set(pod.Labels)) {
 				t.Errorf("%v does not single out the pods of %s", selector, name)
 			}
 		}
-		find[corev1.Namespace](t, c, "Namespace/"+deployment.Namespace)
+		find[corev1.Namespace](t, m, "Namespace/"+deployment.Namespace)
 		if service.Namespace != deployment.Namespace {
 			t.Errorf("the Service and Deployment of %s are in different namespaces", name)
 		}
@@ -74,15 +74,15 @@ func TestContainerPortsAreTheDefaults(t *testing.T) {
 
 // startPods runs Redis and the replicas with the arguments, variables and
 // ConfigMap of their Deployments.
-func (c cluster) startPods(t *testing.T) []*rig.Limiter {
+func (m manifests) startPods(t *testing.T) []*rig.Limiter {
 	t.Helper()
-	redis := redistest.Start(t, c.pod(t, "redis").Spec.Containers[0].Args...)
-	service := find[corev1.Service](t, c, "Service/redis")
-	deployment := find[appsv1.Deployment](t, c, "Deployment/ext-limiter").Spec
+	redis := redistest.Start(t, m.pod(t, "redis").Spec.Containers[0].Args...)
+	service := find[corev1.Service](t, m, "Service/redis")
+	deployment := find[appsv1.Deployment](t, m, "Deployment/ext-limiter").Spec
 	container, volume := deployment.Template.Spec.Containers[0], deployment.Template.Spec.Volumes[0]
 
 	rules := t.TempDir()
-	project(t, rules, find[corev1.ConfigMap](t, c, "ConfigMap/"+volume.ConfigMap.Name).Data)
+	project(t, rules, find[corev1.ConfigMap](t, m, "ConfigMap/"+volume.ConfigMap.Name).Data)
 	here := strings.NewReplacer(
 		container.VolumeMounts[0].MountPath, rules,
 		fmt.Sprintf("%s:%d", service.Name, service.Spec.Ports[0].Port), redis.Addr)
@@ -122,9 +122,9 @@ func project(t *testing.T, mount string, data map[string]string) {
 }
 
 func TestPodLife(t *testing.T) {
-	c := readManifests(t)
-	container := c.pod(t, "ext-limiter").Spec.Containers[0]
-	replica := c.startPods(t)[0]
+	m := readManifests(t)
+	container := m.pod(t, "ext-limiter").Spec.Containers[0]
+	replica := m.startPods(t)[0]
 	passes := func(probe *corev1.Probe) bool {
 		address := map[string]string{"http": replica.HTTP}[probe.HTTPGet.Port.String()]
 		return rig.Get(t, "http://"+address+probe.HTTPGet.Path).Status == http.StatusOK
