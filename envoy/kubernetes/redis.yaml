@@ -20,7 +20,7 @@ spec:
       containers:
         - name: redis
           image: redis:7.4.6-alpine
-          args: [--save, "", --maxmemory, 384mb, --maxmemory-policy, volatile-lru]
+          args: [--save, "", --maxmemory, 384mb, --maxmemory-policy, noeviction]
           ports:
             - {name: redis, containerPort: 6379}
           readinessProbe:
