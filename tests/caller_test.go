@@ -115,13 +115,13 @@ type tally struct {
 	lastError     error
 }
 
-// steadily makes a call every few milliseconds until stop is called.
-func steadily(t testing.TB, call func(n int) error) (stop func() tally) {
+// steadily makes a call in each period, one after another, until stop is called.
+func steadily(t testing.TB, period time.Duration, call func(n int) error) (stop func() tally) {
 	ctx, cancel := context.WithCancel(t.Context())
 	var wg sync.WaitGroup
 	var sum tally
 	wg.Go(func() {
-		for tick := time.Tick(5 * time.Millisecond); ctx.Err() == nil; <-tick {
+		for tick := time.Tick(period); ctx.Err() == nil; <-tick {
 			if err := call(sum.calls); err != nil {
 				sum.failed, sum.lastError = sum.failed+1, err
 			}

@@ -60,7 +60,7 @@ func BenchmarkFleetOutage(b *testing.B) {
 			var calls, late int
 			for b.Loop() {
 				f, cause, mend := outage(b)
-				stop := f.traffic(deadline)
+				stop := f.traffic(time.Millisecond, deadline)
 				time.Sleep(500 * time.Millisecond)
 				cause()
 				time.Sleep(2 * time.Second)

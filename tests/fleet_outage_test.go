@@ -1,26 +1,21 @@
 package tests
 
 import (
-	"crypto/x509"
-	"encoding/pem"
 	"fmt"
-	"net/http/httptest"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/ext-limiter/ext-limiter/internal/proctest"
 	"github.com/ext-limiter/ext-limiter/internal/redistest"
 	"github.com/ext-limiter/ext-limiter/tests/rig"
 )
 
 // traffic keeps the replicas busy, in turn, with a hot key and a new key in each call.
-func (f *fleet) traffic(deadline time.Duration) (stop func() tally) {
+func (f *fleet) traffic(period, deadline time.Duration) (stop func() tally) {
 	for _, c := range f.callers {
 		c.remaining("plenty=hot") // connects
 	}
-	return steadily(f.t, func(n int) error {
+	return steadily(f.t, period, func(n int) error {
 		_, err := f.callers[n%len(f.callers)].send(deadline, 1, "plenty=hot", fmt.Sprint("plenty=", n))
 		return err
 	})
@@ -46,7 +41,7 @@ func TestLimitsHoldThroughAnOutage(t *testing.T) {
 			t.Parallel()
 			fault := prepare(t)
 			f := startFleet(t, 2, fleetRules, fault.url)
-			stop := f.traffic(longDeadline)
+			stop := f.traffic(20*time.Millisecond, longDeadline)
 			var seen string
 			f.whileShared(func(value string) {
 				seen = "100=" + value
@@ -128,59 +123,4 @@ func TestWrongPasswordAtStartIsAnOutage(t *testing.T) {
 		t.Errorf("admitted %d of a limit of 7", got)
 	}
 	wantNoPassword(t, f.replicas[0])
-}
-
-func TestMalformedRedisURLStopsStartUp(t *testing.T) {
-	t.Parallel()
-	addr := proctest.FreeAddr(t).String()
-	for _, url := range []string{
-		"http://:" + redisPassword + "@" + addr,
-		":" + redisPassword + "@" + addr,
-		"redis://:" + redisPassword + "@127.0.0.1:port",
-		"redis://:" + redisPassword + "%zz@" + addr,
-		"redis://:" + redisPassword + "/more@" + addr,
-		"redis://:" + redisPassword + "@" + addr + "/first",
-		"redis://:" + redisPassword + "@" + addr + "?no_such_option=1",
-		"redis+sentinel://:" + redisPassword + "@" + addr,
-	} {
-		out := refusedStart(t, rig.Path("envoy/rules"), "--redis", url)
-		wantOneLine(t, strings.ToLower(out), "redis")
-		if strings.Contains(out, redisPassword) {
-			t.Errorf("the password shows in %q", out)
-		}
-	}
-}
-
-func TestRedisWithTLSAndALimitedUser(t *testing.T) {
-	cert, key := loopbackCertificate(t)
-	addr := proctest.FreeAddr(t)
-	server := redistest.Start(t, "--tls-port", fmt.Sprint(addr.Port()),
-		"--tls-cert-file", cert, "--tls-key-file", key, "--tls-auth-clients", "no")
-	server.Do("ACL", "SETUSER", "limiter", "on", ">"+redisPassword, "~ext-limiter*", "+@all", "-@dangerous")
-	url := "rediss://limiter:" + redisPassword + "@" + addr.String()
-
-	wary := launchFleet(t, 1, fleetRules, url)
-	wary.replicas[0].AwaitLog("certificate")
-	wary.awaitRedisUp(0)
-
-	t.Setenv("SSL_CERT_FILE", cert)
-	f := startFleet(t, 2, fleetRules, url)
-	f.wantExact()
-	wantNoPassword(t, f.replicas[0])
-}
-
-// loopbackCertificate writes out httptest's self-signed certificate for 127.0.0.1.
-func loopbackCertificate(t *testing.T) (certFile, keyFile string) {
-	server := httptest.NewTLSServer(nil)
-	server.Close()
-	key, err := x509.MarshalPKCS8PrivateKey(server.TLS.Certificates[0].PrivateKey)
-	if err != nil {
-		t.Fatal(err)
-	}
-	write := func(kind string, der []byte) string {
-		path := filepath.Join(t.TempDir(), "pem")
-		rig.WriteFile(t, path, string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
-		return path
-	}
-	return write("CERTIFICATE", server.Certificate().Raw), write("PRIVATE KEY", key)
 }

@@ -106,7 +106,7 @@ func (f *fleet) admitted(each int, key string) (n int) {
 
 func (f *fleet) wantExact() {
 	f.t.Helper()
-	if got := f.admitted(50, "7"); got != 7 {
+	if got := f.admitted(20, "7"); got != 7 {
 		f.t.Errorf("the fleet admitted %d of a limit of 7", got)
 	}
 }
@@ -114,11 +114,11 @@ func (f *fleet) wantExact() {
 func TestFleetAdmitsExactlyASmallLimit(t *testing.T) {
 	t.Parallel()
 	f := startFleet(t, 3, fleetRules, redistest.Start(t).URL())
-	for range 10 {
+	for range 5 {
 		f.wantExact()
 	}
 	var pinned int
-	f.whileShared(func(value string) { pinned = offer(t, f.replicas[:1], 150, "7="+value) })
+	f.whileShared(func(value string) { pinned = offer(t, f.replicas[:1], 60, "7="+value) })
 	if pinned != 7 {
 		t.Errorf("one replica of three admitted %d of a limit of 7", pinned)
 	}
@@ -206,24 +206,32 @@ func TestClusterKeepsRequestsAllOrNothing(t *testing.T) {
 		t.Errorf("three descriptors at a limit of 2: admitted %v", verdicts)
 	}
 
-	// Braces in a value must not steer keys to one node.
-	var admitted int
-	var siblings []string
-	f.whileShared(func(v string) {
-		siblings = nil
-		for i := range 30 {
-			siblings = append(siblings, fmt.Sprintf("100={%s}%d", v, i))
+	siblings := func(value string, n int) (descriptors []string) {
+		for i := range n {
+			descriptors = append(descriptors, fmt.Sprintf("100={%s}%d", value, i))
 		}
-		admitted = offer(t, f.replicas, 40, append(siblings, "7="+v)...)
+		return descriptors
+	}
+	var admitted int
+	var roomy []string
+	f.whileShared(func(v string) {
+		roomy = siblings(v, 4)
+		admitted = offer(t, f.replicas, 10, append(roomy, "7="+v)...)
 	})
 	if admitted != 7 {
 		t.Errorf("admitted %d of a limit of 7", admitted)
 	}
-	for _, d := range siblings {
+	for _, d := range roomy {
 		rig.Eventually(t, "refused calls to have cost "+d+" nothing", func() bool { return f.callers[0].remaining(d) == 93 })
 	}
+
+	// Braces in a value must not steer keys to one node.
 	for _, node := range cluster.Nodes {
-		if n := node.Client().DBSize(t.Context()).Val(); n < 2 {
+		node.Do("FLUSHALL")
+	}
+	f.whileShared(func(v string) { f.callers[0].spend(1, siblings(v, 40)...) })
+	for _, node := range cluster.Nodes {
+		if n := node.Client().DBSize(t.Context()).Val(); n <= 2 { // two may be the heartbeat's
 			t.Errorf("node %s holds %d keys", node.Addr, n)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/ext-limiter/ext-limiter/internal/proctest"
 	"github.com/ext-limiter/ext-limiter/tests/rig"
@@ -119,7 +120,7 @@ func TestStopUnderLoadFailsNoCall(t *testing.T) {
 	rules := shopRules("degrade: [{error_ratio: 0.5}]")
 	leaving, staying := rig.StartLimiter(t, rules), rig.StartLimiter(t, rules)
 	envoy, _ := behindEnvoy(t, leaving, staying)
-	stop := steadily(t, func(int) error {
+	stop := steadily(t, 5*time.Millisecond, func(int) error {
 		if status := envoy.Get("/").Status; status != http.StatusOK {
 			return fmt.Errorf("status %d", status)
 		}

@@ -84,7 +84,9 @@ func (l *Limiter) SetRules(rules string) {
 func (l *Limiter) Metric(name string, labels ...string) float64 {
 	l.t.Helper()
 	var sum float64
-	for line := range strings.Lines(Get(l.t, "http://"+l.HTTP+"/metrics").Body) {
+	// Tests poll this, and compression would be most of the cost.
+	page := Get(l.t, "http://"+l.HTTP+"/metrics", "Accept-Encoding", "identity").Body
+	for line := range strings.Lines(page) {
 		lacks := func(label string) bool { return !strings.Contains(line, label) }
 		if lacks(name+" ") && lacks(name+"{") || !strings.HasPrefix(line, name) || slices.ContainsFunc(labels, lacks) {
 			continue
