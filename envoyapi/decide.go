@@ -15,6 +15,8 @@ const (
 	maxMargin = 20 * time.Millisecond
 	// maxPatience bounds the wait for the store, however long the deadline.
 	maxPatience = 250 * time.Millisecond
+
+	maxPooledBytes = 64 << 10
 )
 
 // A call is the scratch space for one question at any door. Calls are pooled:
@@ -58,7 +60,12 @@ func (s *Server) take(door metrics.Door) *call {
 	return c
 }
 
-func (s *Server) release(c *call) { s.calls.Put(c) }
+func (s *Server) release(c *call) {
+	// Strings left in its slices would keep a large message alive for as long as the pool is busy.
+	if len(c.in) <= maxPooledBytes {
+		s.calls.Put(c)
+	}
+}
 
 // begin starts a question, once its message has arrived.
 func (s *Server) begin(c *call) {

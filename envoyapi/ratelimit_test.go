@@ -1,6 +1,7 @@
 package envoyapi
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -172,9 +173,7 @@ func TestTicketsAndRefusalsThatAreNotAboutARate(t *testing.T) {
 			if !ok.GetDynamicMetadata().GetFields()["limiter_ticket"].GetBoolValue() {
 				t.Errorf("no marker in %v", ok)
 			}
-			for key, text := range ticketsOf(ok) {
-				tickets[key] = text
-			}
+			maps.Copy(tickets, ticketsOf(ok))
 		}
 		full := f.expect(asking("route=r"), "over: over")
 		if len(tickets) != 2 || len(ticketsOf(full)) != 0 || metadataText(full, reasonKey) != "concurrency" || retryAfter(full) == "" {
@@ -190,6 +189,20 @@ func TestTicketsAndRefusalsThatAreNotAboutARate(t *testing.T) {
 		}
 		if open := f.expect(asking("route=r"), "over: over"); metadataText(open, refusedKey) != "degrade" || retryAfter(open) != "7" {
 			t.Errorf("an open breaker answers %v", open)
+		}
+	})
+}
+
+func TestConcurrencyGivesWayAndSaysSoWhenNoOutcomesCome(t *testing.T) {
+	withRules(t, `descriptors: [{key: route, flow: [{concurrency: 1, max_hold: 2s}]}]`, func(t *testing.T, f *fixture) {
+		f.expect(asking("route=r"), "ok: ok")
+		f.expect(asking("route=r"), "over: over")
+		time.Sleep(3 * time.Second)
+		for range 4 {
+			f.expect(asking("route=r"), "ok: ok")
+		}
+		if log := f.logged.String(); strings.Count(log, "outcomes_missing") != 1 || !strings.Contains(log, "access log") {
+			t.Errorf("want one line that says what to configure in:\n%s", log)
 		}
 	})
 }
