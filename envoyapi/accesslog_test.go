@@ -118,6 +118,15 @@ func TestNoBatchEndsTheStream(t *testing.T) {
 	})
 }
 
+func TestABatchThatTheTransportRefusesIsCounted(t *testing.T) {
+	withRules(t, roomyBreaker, func(_ *testing.T, f *fixture) {
+		f.openLog().send(strings.Repeat("x", maxMessageBytes+1))
+		f.expectMetric(`bad_requests_total{cause="message_too_large",door="access_log"} 1`)
+		f.openLog().send(f.admitted())
+		f.expectMetric(`outcomes_total{result="ok"} 1`)
+	})
+}
+
 func TestStopEndsTheAccessLogAtOnce(t *testing.T) {
 	withRules(t, roomyBreaker, func(t *testing.T, f *fixture) {
 		log := f.openLog()
