@@ -31,6 +31,11 @@ func (s *Set) Explain(domain string, descriptors [][]Entry) Explanation {
 		e.unknownDomain(s, domain)
 		return e
 	}
+	if m.PastLimit != "" {
+		e.say("the request is refused before any rule: %s", m.PastLimit)
+		return e
+	}
+	m.scratch.reads = 0
 	for i, entries := range descriptors {
 		e.say("%s", FormatDescriptor(entries))
 		m.setPath(entries)

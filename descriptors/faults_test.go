@@ -170,3 +170,9 @@ func TestAliasesCannotExplode(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAFileOfTinyValuesIsRefusedUnparsed(t *testing.T) {
+	if _, err := parse("[" + strings.Repeat("a,", maxMarks) + "a]"); !strings.Contains(fmt.Sprint(err), "in one file; split it") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -14,6 +14,10 @@ type Match struct {
 	Domain  *Domain     // nil if the set has no such domain
 	Results []Result    // one for each descriptor, in order
 
+	// PastLimit names the limit on size or work that the request is past, if any.
+	// Such a request must be refused, since it cannot be told which rules it meets.
+	PastLimit string
+
 	report   bool
 	path     []level // of the descriptor in hand
 	subject  []byte
@@ -48,8 +52,8 @@ func (s *Set) Match(req *Request, m *Match) {
 	m.Call = engine.Call{Entries: m.Call.Entries[:0]}
 	m.Results = slices.Grow(m.Results[:0], len(req.Descriptors))[:len(req.Descriptors)]
 	clear(m.Results)
-	m.details, m.replaced, m.report = m.details[:0], m.replaced[:0], false
-	if m.Domain = s.byName[req.Domain]; m.Domain == nil {
+	m.details, m.replaced, m.report, m.scratch.reads, m.scratch.gaveUp = m.details[:0], m.replaced[:0], false, 0, false
+	if m.Domain, m.PastLimit = s.byName[req.Domain], req.Oversize(); m.Domain == nil || m.PastLimit != "" {
 		return
 	}
 	m.readCall(req)
@@ -74,6 +78,9 @@ func (s *Set) Match(req *Request, m *Match) {
 		} else if n := m.walk(); n != nil {
 			m.enter(n, use, result)
 		}
+	}
+	if m.scratch.gaveUp {
+		m.PastLimit = "too_costly_to_match"
 	}
 	if len(m.replaced) > 0 {
 		m.replace()

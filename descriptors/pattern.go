@@ -75,7 +75,7 @@ func regexClues(re *syntax.Regexp) []clue {
 	return clues
 }
 
-// The patterns on a key may read this many bytes in all, which takes about
+// The patterns may read this many bytes of one request, which takes about
 // 10 ms. Without a bound, a long value made of their clues would have
 // each of them read it all, and Envoy admits a request whose answer is late.
 const (
@@ -88,8 +88,15 @@ const (
 type scratch struct {
 	candidates bitset // of patterns
 	seen       bitset // of literals
-	reads      int
 	reader     strings.Reader
+
+	reads  int  // of the whole request
+	gaveUp bool // a pattern went untried
+}
+
+func (s *scratch) exhausted() bool {
+	s.gaveUp = s.reads > maxPatternReads
+	return s.gaveUp
 }
 
 // matches is for a regex or a value with stars; networks are looked up, not tried.
@@ -99,7 +106,7 @@ func (p *pattern) matches(value string, s *scratch) bool {
 		return p.globMatches(value, s)
 	case len(value) <= shortValue:
 		return p.regex.MatchString(value)
-	case s.reads > maxPatternReads:
+	case s.exhausted():
 		return false
 	}
 	s.reader.Reset(value)
@@ -115,7 +122,7 @@ func (p *pattern) globMatches(value string, s *scratch) bool {
 		value, ok = strings.CutSuffix(value, p.pieces[last])
 	}
 	if ok && last > 1 && len(value) > shortValue {
-		if s.reads > maxPatternReads {
+		if s.exhausted() {
 			return false
 		}
 		s.reads += len(value) / globDiscount

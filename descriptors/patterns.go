@@ -83,7 +83,7 @@ func (ps *patterns) addNetwork(network netip.Prefix, i int) {
 // first returns the node of the first pattern that matches value, or nil.
 func (ps *patterns) first(value string, s *scratch) *node {
 	candidates := ps.always
-	if s.reads = 0; ps.literals != nil {
+	if ps.literals != nil {
 		s.candidates = append(s.candidates[:0], ps.always...)
 		s.seen = append(s.seen[:0], ps.literals.none...)
 		ps.literals.find(value, s.candidates, s.seen)

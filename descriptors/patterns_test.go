@@ -109,6 +109,10 @@ func TestLongValues(t *testing.T) {
 		if m.Results[0].node.Name != "a" {
 			t.Errorf("%s: the bait reached %q", selector, m.Results[0].node.Name)
 		}
+		// A value must not escape a rule by wearing the patterns out.
+		if costly := strings.Contains(selector, "*/r"); (m.PastLimit == "too_costly_to_match") != costly {
+			t.Errorf("%s: the bait is past the limit %q", selector, m.PastLimit)
+		}
 		if m.scratch.reads > maxPatternReads+60_000 {
 			t.Errorf("%s: the bait made the patterns read %d bytes", selector, m.scratch.reads)
 		}

@@ -16,11 +16,24 @@ import (
 const (
 	maxNesting = 128       // levels of maps and lists
 	maxAliased = 2_000_000 // values that aliases add to a set; each 64 bytes of text counts as one more
+
+	// The parser takes about 200 bytes for each value of a file. There are at
+	// most two for each of these marks, and 100,000 rules have about 900,000.
+	valueMarks = ",:-?[{"
+	maxMarks   = 3_000_000
 )
 
 // documents yields the documents of a file that are within the limits and not empty.
 func (d *decoder) documents(text []byte) iter.Seq[*yaml.Node] {
 	return func(yield func(*yaml.Node) bool) {
+		marks := 0
+		for _, mark := range []byte(valueMarks) {
+			marks += bytes.Count(text, []byte{mark})
+		}
+		if marks > maxMarks {
+			d.faultAt(Position{d.file, 1, 1}, "more than %d of the marks %s in one file; split it", maxMarks, valueMarks)
+			return
+		}
 		stream := yaml.NewDecoder(bytes.NewReader(text))
 		for {
 			var document yaml.Node

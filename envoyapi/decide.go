@@ -13,8 +13,6 @@ const (
 	// maxMargin covers the way here and back, which Envoy's timer counts and
 	// the deadline that it sends does not.
 	maxMargin = 20 * time.Millisecond
-	// maxPatience bounds the wait for the store, however long the deadline.
-	maxPatience = 250 * time.Millisecond
 
 	maxPooledBytes = 64 << 10
 )
@@ -77,9 +75,9 @@ func (s *Server) begin(c *call) {
 // any wait. A zero deadline is none. It fails only if the caller has left, and
 // then the call holds nothing in the engine.
 func (s *Server) decide(ctx context.Context, c *call, deadline time.Time) error {
-	if limit := Oversize(&c.request); limit != "" {
-		s.Metrics.BadRequest(c.door, limit)
-		c.refusal = refusal{verdict: engine.Flow, reason: limit}
+	if c.rules.Match(&c.request, &c.match); c.match.PastLimit != "" {
+		s.Metrics.BadRequest(c.door, c.match.PastLimit)
+		c.refusal = refusal{verdict: engine.Flow, reason: c.match.PastLimit}
 	} else {
 		s.judge(c, deadline)
 	}
@@ -97,12 +95,12 @@ func (s *Server) decide(ctx context.Context, c *call, deadline time.Time) error 
 }
 
 func (s *Server) judge(c *call, deadline time.Time) {
-	c.rules.Match(&c.request, &c.match)
 	asked := &c.match.Call
-	asked.Followed, asked.MaxWait, asked.Patience = c.followed, engine.NoDeadline, maxPatience
+	asked.Followed, asked.MaxWait, asked.Patience = c.followed, engine.NoDeadline, engine.DefaultPatience
 	if !deadline.IsZero() {
 		left := max(deadline.Sub(c.now), 0)
-		asked.MaxWait, asked.Patience = left-min(left/4, maxMargin), min(left/2, maxPatience)
+		asked.MaxWait = left - min(left/4, maxMargin)
+		asked.Patience = min(max(left/2, time.Nanosecond), asked.Patience) // zero would mean the default
 	}
 	if c.crowded = s.held.Load() >= int64(s.MaxHeld); c.crowded {
 		asked.MaxWait = 0

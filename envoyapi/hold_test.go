@@ -10,6 +10,7 @@ import (
 
 	ratelimitv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 
+	"github.com/ext-limiter/ext-limiter/descriptors"
 	"github.com/ext-limiter/ext-limiter/internal/metrics"
 )
 
@@ -90,7 +91,7 @@ func TestNoWaitOutlastsTheDeadlineLessItsMargin(t *testing.T) {
 func TestPatienceIsHalfTheDeadlineUpToALimit(t *testing.T) {
 	withRules(t, oneASecond, func(t *testing.T, f *fixture) {
 		for timeout, want := range map[time.Duration]time.Duration{
-			20 * time.Millisecond: 10 * time.Millisecond, time.Minute: 250 * time.Millisecond, -time.Second: 0,
+			20 * time.Millisecond: 10 * time.Millisecond, time.Minute: 250 * time.Millisecond, -time.Second: time.Nanosecond,
 		} {
 			c := f.started("free=1")
 			if err := f.decide(t.Context(), c, c.now.Add(timeout)); err != nil || c.match.Call.Patience != want {
@@ -176,7 +177,7 @@ func TestShadowModeNeverRefusesOrHolds(t *testing.T) {
 		if ok := f.expect(asking("shut=1"), "ok: over 0/0"); ok.GetDynamicMetadata() != nil || retryAfter(ok) != "" {
 			t.Errorf("a pass looks like a refusal: %v", ok)
 		}
-		f.expect(asking("free="+strings.Repeat("x", maxValueBytes+1)), "ok:")
+		f.expect(asking("free="+strings.Repeat("x", descriptors.MaxValueBytes+1)), "ok:")
 		f.expectMetric(`shadow_refusals_total{domain="d",rule="shut"} 1`)
 		f.expectMetric(`calls_total{door="ratelimit",verdict="pass"} 5`)
 	}, func(c *Config) { c.Shadow = true })

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/ext-limiter/ext-limiter/descriptors"
 	"github.com/ext-limiter/ext-limiter/internal/metrics"
 )
 
@@ -48,10 +49,10 @@ func (s *Server) json(w http.ResponseWriter, r *http.Request) {
 	c := s.take(metrics.JSON)
 	defer s.release(c)
 
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxTextBytes))
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, descriptors.MaxTextBytes))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		s.Metrics.BadRequest(c.door, "request_too_large")
-		http.Error(w, fmt.Sprintf("the body is longer than %d bytes", maxTextBytes), http.StatusRequestEntityTooLarge)
+		http.Error(w, fmt.Sprintf("the body is longer than %d bytes", descriptors.MaxTextBytes), http.StatusRequestEntityTooLarge)
 		return
 	}
 	s.begin(c)

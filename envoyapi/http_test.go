@@ -7,6 +7,8 @@ import (
 	"time"
 
 	ratelimitv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+
+	"github.com/ext-limiter/ext-limiter/descriptors"
 )
 
 const userJSON = `{"domain": "d", "descriptors": [{"entries": [{"key": "user", "value": "u"}]}]}`
@@ -41,7 +43,7 @@ func TestJSONRefusesBadRequests(t *testing.T) {
 			`{"dmain": 1,` + userJSON[1:]: 400,
 			strings.Replace(userJSON, `"d"`, `""`, 1):                                    400,
 			strings.Replace(userJSON, `"entries"`, `"limit": {"unit": 0}, "entries"`, 1): 400,
-			userJSON + strings.Repeat(" ", maxTextBytes):                                 413,
+			userJSON + strings.Repeat(" ", descriptors.MaxTextBytes):                     413,
 		} {
 			if w := f.http(http.MethodPost, "/json", body); w.Code != want || w.Body.Len() == 0 {
 				t.Errorf("%.80s: got %d %q, want %d and why", body, w.Code, w.Body, want)

@@ -54,7 +54,7 @@ func readRequest(message string, req *descriptors.Request) error {
 		case delimited | 1:
 			req.Domain = r.text
 		case delimited | 2:
-			if n := len(req.Descriptors); n <= maxDescriptors {
+			if n := len(req.Descriptors); n <= descriptors.MaxDescriptors {
 				req.Descriptors = slices.Grow(req.Descriptors, 1)[:n+1]
 				if err := readDescriptor(r.enter(), &req.Descriptors[n]); err != nil {
 					return err
@@ -81,7 +81,7 @@ func readDescriptor(r reader, d *descriptors.Descriptor) error {
 	for r.next() {
 		switch r.tag {
 		case delimited | 1:
-			if len(d.Entries) <= maxEntries {
+			if len(d.Entries) <= descriptors.MaxEntries {
 				d.Entries = append(d.Entries, readEntry(&r))
 			}
 		case delimited | 2:

@@ -48,7 +48,7 @@ func FuzzReadRequest(f *testing.F) {
 
 		var generated ratelimitv3.RateLimitRequest
 		if fault := proto.Unmarshal(message, &generated); fault != nil {
-			if err == nil && Oversize(&got) == "" && !strings.Contains(fault.Error(), "UTF-8") {
+			if err == nil && got.Oversize() == "" && !strings.Contains(fault.Error(), "UTF-8") {
 				t.Fatalf("accepted despite: %v", fault)
 			}
 			return
@@ -57,8 +57,8 @@ func FuzzReadRequest(f *testing.F) {
 		switch {
 		case errors.Is(err, errGarbled):
 			t.Fatalf("garbled, but is %v", &generated)
-		case Oversize(&want) != "":
-			if err == nil && Oversize(&got) == "" {
+		case want.Oversize() != "":
+			if err == nil && got.Oversize() == "" {
 				t.Fatalf("within the limits, but is %v", &generated)
 			}
 		case malformed != (err != nil):

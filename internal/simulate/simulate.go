@@ -18,7 +18,6 @@ import (
 
 	"github.com/ext-limiter/ext-limiter/descriptors"
 	"github.com/ext-limiter/ext-limiter/engine"
-	"github.com/ext-limiter/ext-limiter/envoyapi"
 )
 
 // maxLine is gRPC's usual limit on a message, which is far more than Envoy sends.
@@ -88,12 +87,11 @@ func (r *replay) decide() Answer {
 	r.now = r.call.at
 	r.inFlight.deliver(r.now, r.engine)
 
-	if limit := envoyapi.Oversize(&r.call.request); limit != "" {
+	if r.rules.Match(&r.call.request, &r.match); r.match.PastLimit != "" {
 		r.summary.verdicts[engine.Flow]++
-		return Answer{Verdict: engine.Flow.String(), Reason: limit}
+		return Answer{Verdict: engine.Flow.String(), Reason: r.match.PastLimit}
 	}
 	d := &r.decision
-	r.rules.Match(&r.call.request, &r.match)
 	r.match.Call.MaxWait = engine.NoDeadline
 	r.engine.Decide(r.now, &r.match.Call, d)
 	if !d.Ticket.Empty() {
