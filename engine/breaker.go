@@ -54,7 +54,11 @@ func (g generation) openedAt(at int64) generation { return max(generation(at), g
 type circuit struct {
 	*Breaker
 	tx  *ledger.Tx
-	row ledger.Row
+	row rowName
+}
+
+func (b *Breaker) circuit(tx *ledger.Tx, r *Rule, subject Key) *circuit {
+	return &circuit{b, tx, r.row(subject)}
 }
 
 // guard puts the call to a breaker, once however many of its entries lead there.
@@ -62,7 +66,7 @@ func (j *judge) guard(r *Rule, b *Breaker) {
 	if j.decision.Ticket.has(r, j.subject) {
 		return
 	}
-	c, check := circuit{b, j.tx, r.row(j.subject)}, j.check(r, j.subject)
+	c, check := b.circuit(j.tx, r, j.subject), j.check(r, j.subject)
 	stored := c.stored()
 	g := c.current(stored, j.call.Followed)
 	if !g.open() && c.fires(g) {
@@ -93,38 +97,37 @@ func (j *judge) guard(r *Rule, b *Breaker) {
 	j.decision.Ticket.add(h)
 }
 
-func (c circuit) stored() generation {
+func (c *circuit) stored() generation {
 	row := c.lasting(c.row)
 	return generation(c.tx.Read(&row).At(0))
 }
 
-func (c circuit) keep(g generation) {
+func (c *circuit) keep(g generation) {
 	op := ledger.Op{Row: c.lasting(c.row), Floor: int64(g), Firm: true}
 	op.Pinned = g.open()
 	c.tx.Post(&op)
 }
 
-func (c circuit) lasting(row ledger.Row) ledger.Row {
-	row.TTL = c.OpenFor + c.Window + linger
-	return row
+func (c *circuit) lasting(row rowName) ledger.Row {
+	return row.lasting(c.OpenFor + c.Window + linger)
 }
 
 // left returns how much longer an open generation refuses every call.
-func (c circuit) left(g generation) time.Duration {
+func (c *circuit) left(g generation) time.Duration {
 	return c.OpenFor - time.Duration(c.tx.Now-int64(g>>1))
 }
 
 // current moves an open generation on by what its timer and its probes say.
 // Outcomes only leave their mark, so that recording one never waits for a store.
-func (c circuit) current(g generation, followed bool) generation {
+func (c *circuit) current(g generation, followed bool) generation {
 	for g.open() && c.left(g) <= 0 {
-		spoiled, probe := c.lasting(partSpoiled.of(c.row, int64(g))), c.probe(g)
+		spoiled, probe := c.lasting(partSpoiled.of(c.row, g)), c.probe(g)
 		if at := c.tx.Read(&spoiled).At(0); at != 0 {
 			g = g.openedAt(at)
 			continue
 		}
 		// When replicas are apart, a probe's outcome may never come back here.
-		if c.tx.Read(&probe.Row).At(goodProbes) >= c.Probes || !followed && c.tx.Apart(c.row.Share) {
+		if c.tx.Read(&probe.Row).At(goodProbes) >= c.Probes || !followed && c.tx.Apart(c.row.share) {
 			g++
 		}
 		break
@@ -133,23 +136,23 @@ func (c circuit) current(g generation, followed bool) generation {
 }
 
 // probe returns the op that takes one of a generation's probes for OpenFor.
-func (c circuit) probe(g generation) ledger.Op {
-	op := ledger.Op{Row: c.lasting(partProbes.of(c.row, int64(g))), Want: 1, Cap: c.Probes}
+func (c *circuit) probe(g generation) ledger.Op {
+	op := ledger.Op{Row: c.lasting(partProbes.of(c.row, g)), Want: 1, Cap: c.Probes}
 	op.Cell, op.From = c.tx.Now/millisecond, (c.tx.Now-int64(c.OpenFor))/millisecond+1
 	op.Keep, op.Pinned = op.From, true
 	return op
 }
 
 // fires judges the trigger on an arrival.
-func (c circuit) fires(g generation) bool {
-	bad := c.shape.sum(c.tx, partBad.of(c.row, int64(g)))
+func (c *circuit) fires(g generation) bool {
+	bad := c.shape.sum(c.tx, partBad.of(c.row, g))
 	switch {
 	case c.Trigger == ErrorCount:
 		return bad >= c.Count
 	case c.Trigger != AvgLatency && bad == 0 && c.Ratio > 0:
 		return false
 	}
-	finished := c.shape.sum(c.tx, partFinished.of(c.row, int64(g)))
+	finished := c.shape.sum(c.tx, partFinished.of(c.row, g))
 	enough := finished >= max(c.MinRequests, 1)
 	if c.Trigger == AvgLatency {
 		return c.streak(g, enough && bad/finished >= c.Latency.Microseconds()) >= slowArrivals
@@ -158,8 +161,8 @@ func (c circuit) fires(g generation) bool {
 }
 
 // streak counts the arrivals in a row, at this replica, that found the mean too slow.
-func (c circuit) streak(g generation, slow bool) int64 {
-	op := ledger.Op{Row: c.lasting(partStreak.of(c.row, int64(g))), Want: 1, Firm: true}
+func (c *circuit) streak(g generation, slow bool) int64 {
+	op := ledger.Op{Row: c.lasting(partStreak.of(c.row, g)), Want: 1, Firm: true}
 	op.Share = Local
 	streak := c.tx.Read(&op.Row).At(0)
 	if !slow {
@@ -171,7 +174,7 @@ func (c circuit) streak(g generation, slow bool) int64 {
 	return streak + op.Want
 }
 
-func (c circuit) inspect() BreakerState {
+func (c *circuit) inspect() BreakerState {
 	switch g := c.current(c.stored(), true); {
 	case !g.open():
 		return StateClosed
@@ -183,12 +186,12 @@ func (c circuit) inspect() BreakerState {
 
 // record enters an outcome under the generation that admitted its call.
 func (b *Breaker) record(tx *ledger.Tx, h *hold, o *Outcome) {
-	c, g := circuit{b, tx, h.rule.row(h.subject)}, h.generation
+	c, g := b.circuit(tx, h.rule, h.subject), h.generation
 	failed, slow := b.failed(o), b.Latency > 0 && o.Latency > b.Latency
 	switch {
 	case o.Unsent:
 	case g.open() && (failed || slow):
-		op := ledger.Op{Row: c.lasting(partSpoiled.of(c.row, int64(g))), Floor: tx.Now}
+		op := ledger.Op{Row: c.lasting(partSpoiled.of(c.row, g)), Floor: tx.Now}
 		op.Pinned = true
 		tx.Post(&op)
 	case g.open():
@@ -197,9 +200,9 @@ func (b *Breaker) record(tx *ledger.Tx, h *hold, o *Outcome) {
 		tx.Post(&op)
 	default:
 		if b.Trigger != ErrorCount {
-			b.shape.add(tx, partFinished.of(c.row, int64(g)), 1)
+			b.shape.add(tx, partFinished.of(c.row, g), 1)
 		}
-		switch bad := partBad.of(c.row, int64(g)); {
+		switch bad := partBad.of(c.row, g); {
 		case b.Trigger == AvgLatency:
 			b.shape.add(tx, bad, max(o.Latency.Microseconds(), 0))
 		case b.Trigger == SlowRatio && slow, b.Trigger != SlowRatio && failed:

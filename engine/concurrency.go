@@ -21,11 +21,11 @@ func (c *Concurrency) identity() string { return "concurrency" }
 // so that they keep their meaning when MaxHold changes.
 func (c *Concurrency) slot(tx *ledger.Tx, r *Rule, subject Key) ledger.Op {
 	step := max(c.MaxHold.Milliseconds()/holdSteps, 1) * millisecond
-	op := ledger.Op{Row: r.row(subject), Want: 1}
+	// Expired slots stay in the row until a call notices them.
+	op := ledger.Op{Row: r.row(subject).lasting(2 * c.MaxHold), Want: 1}
 	op.Cell = (tx.Now + step - 1) / step * step / millisecond
 	op.From = (tx.Now-int64(c.MaxHold))/millisecond + 1
-	// Expired slots stay in the row until a call notices them.
-	op.TTL, op.Pinned = 2*c.MaxHold, true
+	op.Pinned = true
 	return op
 }
 

@@ -132,7 +132,7 @@ func (e *Engine) Inspect(now time.Time, r *Rule, key Key) (s State) {
 			op := control.slot(tx, r, key)
 			s.InFlight = tx.Read(&op.Row).Sum(op.From)
 		case *Breaker:
-			s.Breaker = circuit{control, tx, r.row(key)}.inspect()
+			s.Breaker = control.circuit(tx, r, key).inspect()
 		}
 	})
 	return s

@@ -143,8 +143,10 @@ func (j *judge) admitting() bool { return j.entry.Use == Admit || j.entry.Use ==
 // check starts the record of what a rule made of the entry. It is valid until the next one.
 func (j *judge) check(r *Rule, subject Key) *Check {
 	d := j.decision
-	d.Checks = append(d.Checks, Check{Rule: r, Entry: j.index, Key: subject})
-	return &d.Checks[len(d.Checks)-1]
+	d.Checks = append(d.Checks, Check{})
+	c := &d.Checks[len(d.Checks)-1]
+	c.Rule, c.Entry, c.Key = r, j.index, subject
+	return c
 }
 
 func anyRefuses(checks []Check) bool {

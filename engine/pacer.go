@@ -40,8 +40,8 @@ func (j *judge) pace(r *Rule, p *Pacer) {
 
 	cost, credit := p.span(j.hits, rate), p.span(max(p.Burst, j.hits), rate)
 	queue := int64(p.Queue) - j.reserved(r, int64(p.Queue)+p.span(p.Burst, rate))
-	op := ledger.Op{Row: r.row(c.Key), Floor: max(now-credit, 1), Want: cost, Cap: now + min(queue, int64(j.call.MaxWait))}
-	op.TTL = p.Queue + time.Duration(p.span(max(p.Burst, p.Limit), rate))
+	row := r.row(c.Key).lasting(p.Queue + time.Duration(p.span(max(p.Burst, p.Limit), rate)))
+	op := ledger.Op{Row: row, Floor: max(now-credit, 1), Want: cost, Cap: now + min(queue, int64(j.call.MaxWait))}
 	taken := j.tx.Take(&op)
 	wait := taken.Used + cost - now
 	switch {

@@ -3,6 +3,7 @@ package engine
 import (
 	"math"
 	"slices"
+	"time"
 
 	"github.com/ext-limiter/ext-limiter/engine/ledger"
 )
@@ -62,7 +63,8 @@ func (j *judge) tally(reader *Rule) {
 	subject := j.entry.Resource.key
 	switch control := reader.Control.(type) {
 	case *Window:
-		op := control.shape.op(j.tx, reader.row(subject))
+		var op ledger.Op
+		control.shape.aim(&op, j.tx, reader.row(subject))
 		j.record(&op)
 	case *Concurrency:
 		if j.admitting() && !j.decision.Ticket.has(reader, subject) {
@@ -71,10 +73,19 @@ func (j *judge) tally(reader *Rule) {
 	}
 }
 
-// row names the row in which a rule keeps its state for a subject.
-func (r *Rule) row(subject Key) ledger.Row {
-	return ledger.Row{Key: subject.With(r.salt), Share: r.Share}
+// rowName is enough to find a row, and small enough to travel in registers.
+type rowName struct {
+	key   Key
+	share Share
 }
+
+// lasting returns the row, to be kept for ttl.
+func (n rowName) lasting(ttl time.Duration) ledger.Row {
+	return ledger.Row{Key: n.key, TTL: ttl, Share: n.share}
+}
+
+// row names the row in which a rule keeps its state for a subject.
+func (r *Rule) row(subject Key) rowName { return rowName{subject.With(r.salt), r.Share} }
 
 // part names one of the further rows of a rule that needs several.
 type part uint64
@@ -91,7 +102,6 @@ const (
 )
 
 // of derives the part's row from a rule's own. Each generation has its own parts.
-func (p part) of(row ledger.Row, generation int64) ledger.Row {
-	row.Key = row.Key.With(Key{Hi: uint64(generation), Lo: uint64(p)})
-	return row
+func (p part) of(row rowName, g generation) rowName {
+	return rowName{row.key.With(Key{Hi: uint64(g), Lo: uint64(p)}), row.share}
 }

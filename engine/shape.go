@@ -59,26 +59,33 @@ func (s *shape) lasts(bucket, now int64) time.Duration {
 	return time.Duration(s.start(bucket+s.buckets) - now)
 }
 
-// op returns an op that adds nothing yet to the current bucket of a row.
-func (s *shape) op(tx *ledger.Tx, row ledger.Row) ledger.Op {
-	current := s.bucket(tx.Now)
-	from := current - s.buckets + 1
-	row.Keep, row.TTL = from, s.lasts(current, tx.Now)
+// aim points op at the current bucket of a row. It fills op in place, because
+// returning one costs a tenth of a decision.
+func (s *shape) aim(op *ledger.Op, tx *ledger.Tx, row rowName) {
+	op.Key, op.Share, op.Cell = row.key, row.share, s.bucket(tx.Now)
+	op.From = op.Cell - s.buckets + 1
+	op.Keep, op.TTL = op.From, s.lasts(op.Cell, tx.Now)
 	if grace := tx.Grace(); grace > 0 {
-		row.Keep = s.bucket(tx.Now-int64(grace)) - s.buckets + 1
+		op.Keep = s.bucket(tx.Now-int64(grace)) - s.buckets + 1
 	}
-	return ledger.Op{Row: row, Cell: current, From: from}
+}
+
+// read returns the cells of a row, and the first that is in the window.
+func (s *shape) read(tx *ledger.Tx, row rowName) (cells ledger.Cells, from int64) {
+	var op ledger.Op
+	s.aim(&op, tx, row)
+	return tx.Read(&op.Row), op.From
 }
 
 // sum returns the count of a row's window.
-func (s *shape) sum(tx *ledger.Tx, row ledger.Row) int64 {
-	op := s.op(tx, row)
-	return tx.Read(&op.Row).Sum(op.From)
+func (s *shape) sum(tx *ledger.Tx, row rowName) int64 {
+	cells, from := s.read(tx, row)
+	return cells.Sum(from)
 }
 
 // add adds n to a row's window.
-func (s *shape) add(tx *ledger.Tx, row ledger.Row, n int64) {
-	op := s.op(tx, row)
-	op.Want = min(n, ledger.MaxCount)
+func (s *shape) add(tx *ledger.Tx, row rowName, n int64) {
+	op := ledger.Op{Want: min(n, ledger.MaxCount)}
+	s.aim(&op, tx, row)
 	tx.Post(&op)
 }

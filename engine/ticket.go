@@ -88,7 +88,7 @@ func (h *hold) release(tx *ledger.Tx) {
 	case *Concurrency:
 		op = control.slot(tx, h.rule, h.subject)
 	case *Breaker:
-		op = circuit{control, tx, h.rule.row(h.subject)}.probe(h.generation)
+		op = control.circuit(tx, h.rule, h.subject).probe(h.generation)
 	}
 	op.Cell, op.Want = h.slot, -1
 	tx.Post(&op)

@@ -41,8 +41,8 @@ func (r *ramp) rate(tokens int64) float64 {
 
 // tokens returns the store for the current second, and the op that keeps it
 // if it is new. A row holds the tokens plus one, under their second.
-func (r *ramp) tokens(tx *ledger.Tx, row ledger.Row) (int64, ledger.Op) {
-	op := meter().op(tx, partTokens.of(row, 0))
+func (r *ramp) tokens(tx *ledger.Tx, row rowName) (tokens int64, op ledger.Op) {
+	meter().aim(&op, tx, partTokens.of(row, 0))
 	// Once the store would have filled, a forgotten row says the same.
 	op.TTL = time.Duration(min((float64(r.full)/max(r.limit, 1)+stallSeconds)*float64(time.Second), longestSpan))
 	last := tx.Read(&op.Row).Last()
@@ -51,11 +51,11 @@ func (r *ramp) tokens(tx *ledger.Tx, row ledger.Row) (int64, ledger.Op) {
 		return tokens, op
 	}
 
-	passes, wanting := meter().op(tx, partPassed.of(row, 0)), meter().op(tx, partWanting.of(row, 0))
-	passed := tx.Read(&passes.Row)
+	passed, _ := meter().read(tx, partPassed.of(row, 0))
+	unmet, _ := meter().read(tx, partWanting.of(row, 0))
 	busy := max(int64(r.limit/r.factor), 1) // what even a cold rule passes in a second of demand
 	spent := passed.At(second - 1)
-	if stalled(passed, tx.Read(&wanting.Row), second, busy) {
+	if stalled(passed, unmet, second, busy) {
 		spent = max(spent, busy)
 	}
 	if last.Count == 0 {
@@ -104,7 +104,8 @@ func (j *judge) warm(c *Check) {
 		meter().add(j.tx, partPassed.of(row, 0), j.hits)
 	}
 	if j.hits > 1 && (c.Reason != Admitted || c.Wait > 0) { // single hits always fill a cold second
-		op := meter().op(j.tx, partWanting.of(row, 0))
+		var op ledger.Op
+		meter().aim(&op, j.tx, partWanting.of(row, 0))
 		if op.Firm = c.Reason != Admitted; op.Firm {
 			op.Want = j.hits
 		} else {

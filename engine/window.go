@@ -46,7 +46,8 @@ func (j *judge) window(c *count) {
 		return
 	}
 	shape := &windowOf(lead).shape
-	op := shape.op(j.tx, ledger.Row{Key: j.counted(lead).With(c.salt), Share: lead.Share})
+	var op ledger.Op
+	shape.aim(&op, j.tx, rowName{j.counted(lead).With(c.salt), lead.Share})
 	if len(checks) == 0 {
 		j.record(&op)
 		for _, r := range c.rules { // all who use the entrance warm it
