@@ -73,6 +73,9 @@ func (l *accessLog) take(now time.Time, batch string) {
 
 // redeem gives the entry's outcome to each of its tickets, one for every filter that asked.
 func (l *accessLog) redeem(now time.Time, rules *engine.RuleSet) {
+	if l.entry.mangled { // counted, and an outcome like any other
+		l.Metrics.BadRequest(metrics.AccessLog, "invalid_utf8")
+	}
 	var held time.Duration
 	l.tickets = l.tickets[:0]
 	for _, text := range l.entry.tickets {
@@ -83,7 +86,9 @@ func (l *accessLog) redeem(now time.Time, rules *engine.RuleSet) {
 			continue
 		}
 		l.tickets = more
-		held += more[n].Wait()
+		if !l.Shadow { // which holds no call
+			held += more[n].Wait()
+		}
 	}
 	outcome := l.entry.outcome(l.entry.latency(held))
 	for i := range l.tickets {

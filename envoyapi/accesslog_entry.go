@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/data/accesslog/v3"
 )
@@ -14,6 +15,7 @@ type logEntry struct {
 	tickets  []string
 	final    bool // the request is over; periodic and upstream entries carry its tickets too
 	attempts uint32
+	mangled  bool // its request has text that is not UTF-8, which generated code would reject
 
 	// Counted from the request's first byte; zero for what never happened.
 	received  time.Duration // Envoy had the whole request
@@ -45,6 +47,8 @@ func (e *logEntry) read(r reader) error {
 		switch r.tag {
 		case delimited | 1:
 			e.readCommon(&r)
+		case delimited | 3:
+			e.readRequest(&r)
 		case delimited | 4:
 			e.readResponse(&r)
 		}
@@ -107,6 +111,17 @@ func (e *logEntry) readTickets(metadata *reader) {
 			}
 		}
 	}
+}
+
+func (e *logEntry) readRequest(outer *reader) {
+	r := outer.enter()
+	for r.next() {
+		switch r.tag {
+		case delimited | 3, delimited | 5, delimited | 6, delimited | 7, delimited | 8: // authority, path, user agent, referer, forwarded for
+			e.mangled = e.mangled || !utf8.ValidString(r.text)
+		}
+	}
+	outer.leave(&r)
 }
 
 func (e *logEntry) readResponse(outer *reader) {

@@ -11,6 +11,7 @@ import (
 	authv3 "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/ext-limiter/ext-limiter/engine"
 )
@@ -111,11 +112,33 @@ func TestNoBatchEndsTheStream(t *testing.T) {
 		log.send(string(w.b) + f.admitted())
 
 		f.expectMetric(`outcomes_total{result="ok"} 2`)
+		f.expectMetric(`bad_requests_total{cause="invalid_utf8",door="access_log"} 1`)
 		f.expectMetric(`bad_requests_total{cause="garbled",door="access_log"} 2`)
 		if text := f.logged.String(); strings.Contains(text, "shop.example.com") {
 			t.Errorf("the log repeats an entry:\n%s", text)
 		}
 	})
+}
+
+func TestShadowModeSubtractsNoWaitFromALatency(t *testing.T) {
+	const rules = `
+domain: shop
+authz: {descriptors: [[path]]}
+system:
+  flow: [{limit: 1, queue: 5s}]
+  degrade: [{slow_ratio: 1, slow_after: 500ms, min_requests: 1}]`
+	withRules(t, rules, func(t *testing.T, f *fixture) {
+		f.authorize("u")
+		entry := sampleEntry(t, 200, f.authorize("u").GetDynamicMetadata()) // would have waited a second
+		common := entry.GetCommonProperties()
+		common.UpstreamRequestAttemptCount, common.TimeToFirstUpstreamRxByte = 2, durationpb.New(time.Second)
+		f.openLog().send(wireOf(t, batchOf(entry)))
+		f.authorize("u")
+		f.expectMetric(`calls_total{door="ext_authz",verdict="pass"} 3`)
+		if !strings.Contains(f.http("GET", "/metrics", "").Body.String(), `to="open"} 1`) {
+			t.Error("the breaker did not open")
+		}
+	}, func(c *Config) { c.Shadow = true })
 }
 
 func TestABatchThatTheTransportRefusesIsCounted(t *testing.T) {
