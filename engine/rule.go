@@ -23,7 +23,7 @@ const (
 	Local  = ledger.Local
 )
 
-// OtherOrigins, as a rule's Origin, gives each caller that no rule of the
+// OtherOrigins is the Origin that gives each caller that no rule of the
 // resource names a budget of its own.
 const OtherOrigins = "other"
 

@@ -122,7 +122,6 @@ func TestNoBatchEndsTheStream(t *testing.T) {
 
 func TestShadowModeSubtractsNoWaitFromALatency(t *testing.T) {
 	const rules = `
-domain: shop
 authz: {descriptors: [[path]]}
 system:
   flow: [{limit: 1, queue: 5s}]

@@ -10,18 +10,18 @@ const start = int64(1_800_000_000 * time.Second)
 
 func newTable(limit int) *table { return &table{max: limit, index: newIndex()} }
 
-func spend(t *table, n uint64, used, limit int64, ttl time.Duration, now int64) {
-	t.apply(&Op{Row: Row{Key: Key{n, n}, TTL: ttl}, Want: used, Cap: limit}, now)
+func spend(t *table, n uint64, used int64, ttl time.Duration) {
+	t.apply(&Op{Row: Row{Key: Key{n, n}, TTL: ttl}, Want: used, Cap: 10}, start)
 }
 
 func TestEvictionOrder(t *testing.T) {
 	table := newTable(6)
 	table.apply(&Op{Row: Row{Key: Key{0, 0}, TTL: time.Hour, Pinned: true}, Want: 1, Cap: 100}, start)
-	spend(table, 1, 10, 10, time.Hour, start)
-	spend(table, 2, 5, 10, time.Hour, start)
-	spend(table, 3, 5, 10, time.Hour, start)
-	spend(table, 4, 1, 10, time.Hour, start)
-	spend(table, 5, 10, 10, time.Second, start)
+	spend(table, 1, 10, time.Hour)
+	spend(table, 2, 5, time.Hour)
+	spend(table, 3, 5, time.Hour)
+	spend(table, 4, 1, time.Hour)
+	spend(table, 5, 10, time.Second)
 
 	now := start + int64(time.Second)
 	for i, next := range []uint64{5, 4, 3, 2, 1} {
@@ -67,7 +67,7 @@ func TestTheTableAgreesWithAMap(t *testing.T) {
 func TestExpiredRowsGiveTheirMemoryBack(t *testing.T) {
 	table := newTable(1 << 20)
 	for n := range uint64(5 * pageRows) {
-		spend(table, n, 1, 10, time.Second, start)
+		spend(table, n, 1, time.Second)
 	}
 	for table.sweep(seconds(start) + 1) {
 	}
