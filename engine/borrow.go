@@ -41,7 +41,7 @@ func (j *judge) borrow(s *shape, checks []Check, op *ledger.Op, taken *ledger.Ta
 // takeBesideLoans tries op again with the slack that its bound hides: that adds
 // up the oldest buckets and the borrowed ones, though no window spans them all.
 func (j *judge) takeBesideLoans(s *shape, op ledger.Op, taken *ledger.Taken) {
-	cells, slack := taken.Cells, taken.Cells.Sum(op.Cell+1)
+	cells, slack := taken.Cells, taken.Cells.Sum(op.Cell+1)-taken.Cells.Sum(op.Cell+s.buckets+1)
 	for end := op.Cell + 1; end < op.Cell+s.buckets && end <= cells.Last().N; end++ {
 		slack = min(slack, cells.Sum(op.From)-cells.Sum(end-s.buckets+1)+cells.Sum(end+1))
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -21,13 +22,16 @@ type fleet struct {
 	*testing.T
 	replicas []*replica
 
-	mu    sync.Mutex
-	rows  map[ledger.Key]ledger.Cells
-	ops   int
-	rand  *rand.Rand
-	delay time.Duration // each way, at most
-	loss  float64       // of requests, and of replies
-	cut   bool
+	mu      sync.Mutex
+	rows    map[ledger.Key]ledger.Cells
+	ops     int
+	largest int // batch
+	maxKeys int
+	mute    func(ops []ledger.Op) bool // whether a batch is applied and its answer lost
+	rand    *rand.Rand
+	delay   time.Duration // each way, at most
+	loss    float64       // of requests, and of replies
+	cut     bool
 }
 
 type replica struct {
@@ -55,7 +59,7 @@ func (f *fleet) start(newRule func() *engine.Rule, skews ...time.Duration) {
 	for _, skew := range skews {
 		r := &replica{fleet: f, skew: skew, rules: engine.NewRuleSet()}
 		r.api = r.rules.Add("shop", "api", []*engine.Rule{newRule()})
-		r.engine = engine.New(engine.Config{Store: r, Clock: r.now, Log: quiet()})
+		r.engine = engine.New(engine.Config{MaxKeys: f.maxKeys, Store: r, Clock: r.now, Log: quiet()})
 		r.stop = r.engine.Start()
 		f.Cleanup(r.stop)
 		f.replicas = append(f.replicas, r)
@@ -92,15 +96,23 @@ func (r *replica) Apply(ctx context.Context, ops []ledger.Op, replies []ledger.R
 	if err := r.cross(ctx); err != nil {
 		return time.Time{}, err
 	}
-	now := time.Now()
+	now, muted := time.Now(), false
 	r.fleet.set(func() {
+		muted = r.fleet.mute != nil && r.fleet.mute(ops)
 		for i := range ops {
 			cells, extra, applied := ops[i].Apply(r.fleet.rows[ops[i].Key])
-			r.fleet.rows[ops[i].Key], replies[i] = cells, ledger.Reply{Cells: append(replies[i].Cells[:0], cells...), Extra: extra, Applied: applied}
+			r.fleet.rows[ops[i].Key], replies[i] = cells, ledger.Reply{Cells: append(replies[i].Cells[:0], cells...), Extra: extra, Answered: true, Applied: applied}
 		}
-		r.fleet.ops += len(ops)
+		r.fleet.ops, r.fleet.largest = r.fleet.ops+len(ops), max(r.fleet.largest, len(ops))
 	})
-	return now, r.cross(ctx)
+	err := r.cross(ctx)
+	if muted {
+		err = errors.New("no answer")
+	}
+	if err != nil {
+		clear(replies)
+	}
+	return now, err
 }
 
 func (r *replica) now() time.Time { return time.Now().Add(r.skew) }
@@ -109,6 +121,13 @@ func (r *replica) decide(patience time.Duration) *engine.Decision {
 	var d engine.Decision
 	r.engine.Decide(r.now(), &engine.Call{Entries: []engine.Entry{{Resource: r.api, Hits: 1}}, MaxWait: time.Second, Patience: patience}, &d)
 	return &d
+}
+
+// admits reports whether a call for the numbered user passes.
+func (r *replica) admits(user int) bool {
+	var d engine.Decision
+	r.engine.Decide(r.now(), &engine.Call{Entries: []engine.Entry{{Resource: r.api, Key: engine.KeyOf(fmt.Append(nil, user)), Hits: 1}}}, &d)
+	return d.Verdict == engine.Pass
 }
 
 func (r *replica) passes(calls int) (passed int) {
@@ -273,6 +292,56 @@ func TestOutages(t *testing.T) {
 		f.setCut(false)
 		equal(f, "passes by the store's clock", f.replicas[1].passes(4)+f.replicas[0].passes(20), 10)
 	})
+	simulate(t, "nor does it leave a local pacer waiting for its future", func(f *fleet) {
+		f.cut = true
+		f.start(func() *engine.Rule {
+			return with(rule(&engine.Pacer{Limit: 1}), func(r *engine.Rule) { r.Share = engine.Local })
+		}, time.Hour)
+		equal(f, "passes", f.replicas[0].passes(2), 1)
+		f.setCut(false)
+		equal(f, "passes", f.replicas[0].passes(2), 1)
+	})
+	simulate(t, "a long one is reported in batches of a bounded size", func(f *fleet) {
+		f.start(func() *engine.Rule { return rule(&engine.Window{Limit: 20, Per: per(time.Minute), Buckets: 60}) }, 0)
+		f.setCut(true)
+		for range 20 {
+			for user := range 600 {
+				f.replicas[0].admits(user)
+			}
+			time.Sleep(time.Second)
+		}
+		f.setCut(false)
+		f.start(func() *engine.Rule { return rule(&engine.Window{Limit: 20, Per: per(time.Minute), Buckets: 60}) }, 0)
+		for user := range 600 {
+			equal(f, "admitted elsewhere", f.replicas[1].admits(user), false)
+		}
+		f.set(func() { between(f, "the largest batch", int64(f.largest), 1, 512) })
+	})
+	simulate(t, "answers that keep getting lost count spending at most twice", func(f *fleet) {
+		f.start(hourly(100, engine.Exact), 0)
+		f.setCut(true)
+		f.replicas[0].passes(10)
+		f.set(func() {
+			f.mute = func(ops []ledger.Op) bool {
+				return slices.ContainsFunc(ops, func(op ledger.Op) bool { return op.Want == 10 })
+			}
+		})
+		f.setCut(false)
+		time.Sleep(5 * time.Second)
+		f.set(func() { f.mute = nil })
+		equal(f, "passes", f.replicas[0].passes(100), 80)
+	})
+	simulate(t, "a replica that is not yet back takes tickets of the store's new data", func(f *fleet) {
+		f.start(func() *engine.Rule { return rule(&engine.Concurrency{Limit: 1}) }, 0, 0)
+		a, b := f.replicas[0], f.replicas[1]
+		b.dead.Store(true)
+		f.set(func() { clear(f.rows) })
+		time.Sleep(time.Second)
+		b.finish(a.decide(0), good())
+		b.dead.Store(false)
+		time.Sleep(time.Second)
+		equal(f, "passes", a.passes(2), 1)
+	})
 	simulate(t, "a pace is divided", func(f *fleet) {
 		f.start(func() *engine.Rule { return rule(&engine.Pacer{Limit: 100}) }, 0, 0)
 		f.setCut(true)
@@ -321,6 +390,24 @@ func TestRulesHoldForTheFleet(t *testing.T) {
 		a.finish(probe, good())
 		time.Sleep(110 * ms)
 		equal(f, "passes once closed", a.passes(3)+b.passes(3)+c.passes(3), 9)
+	})
+	simulate(t, "a full table does not forget a view that is in use", func(f *fleet) {
+		f.maxKeys = 10
+		f.start(hourly(1, engine.Exact), 0, 0)
+		a, b := f.replicas[0], f.replicas[1]
+		a.passes(1)
+		var flood sync.WaitGroup
+		for user := range 1000 {
+			flood.Go(func() { b.admits(user) })
+			if user%20 == 0 {
+				d := b.decide(0)
+				equal(f, "passed, or went without the store", d.Verdict == engine.Pass || d.Alone, false)
+				time.Sleep(10 * ms)
+			}
+		}
+		flood.Wait()
+		time.Sleep(time.Second)
+		between(f, "keys", int64(b.engine.Stats().Keys), 1, 10)
 	})
 	simulate(t, "paced calls get distinct places", func(f *fleet) {
 		f.start(func() *engine.Rule { return rule(&engine.Pacer{Limit: 4, Queue: 500 * ms}) }, 0, -time.Minute)

@@ -311,6 +311,11 @@ func TestReload(t *testing.T) {
 			s.expect("PPPPP").load(with(fixed(6, time.Hour), func(r *engine.Rule) { r.Name = "new" }), fixed(10, time.Hour))
 			s.expect("PF")
 		},
+		"the same window shared in another way takes no count away": func(s *story) {
+			s.load(fixed(2, time.Hour))
+			s.expect("PP").load(with(fixed(9, time.Hour), func(r *engine.Rule) { r.Share = engine.Local }), fixed(2, time.Hour))
+			equal(s, "remaining of the local one", s.expect("F").check().Remaining, 9)
+		},
 		"a shadow that is put in force keeps its count": func(s *story) {
 			s.load(with(fixed(2, time.Hour), func(r *engine.Rule) { r.Shadow = true }))
 			s.expect("PPP").load(fixed(2, time.Hour))

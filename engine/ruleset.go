@@ -86,15 +86,13 @@ func (r *Resource) addWindow(rule *Rule) {
 	salt := rule.salt
 	if !rule.Shadow && rule.Relate == "" {
 		salt = KeyOf([]byte(rule.identity()))
-		for i := range r.counts {
-			switch c := &r.counts[i]; {
-			case c.salt != salt:
-			case c.rules[0].Share == rule.Share:
-				c.rules = append(c.rules, rule)
-				return
-			default: // the same window, shared in another way, is another count
-				salt = salt.With(Key{Lo: uint64(rule.Share) + 1})
-			}
+		// The same window, shared in another way, is another count. The stricter keeps the plain salt.
+		if slices.ContainsFunc(r.rules, func(o *Rule) bool { return o.Share < rule.Share && !o.Shadow && o.identity() == rule.identity() }) {
+			salt = salt.With(Key{Lo: uint64(rule.Share)})
+		}
+		if i := slices.IndexFunc(r.counts, func(c count) bool { return c.salt == salt }); i >= 0 {
+			r.counts[i].rules = append(r.counts[i].rules, rule)
+			return
 		}
 	}
 	r.counts = append(r.counts, count{salt: salt, rules: []*Rule{rule}})

@@ -128,7 +128,7 @@ func (e *Engine) Redeem(text string, rules *RuleSet, t *Ticket) error {
 	head := readWords(raw[1:])
 	t.id, t.issuer, t.epoch, t.start, t.wait = head[0], head[1], int64(head[2]), int64(head[3]), time.Duration(head[4])
 	own := t.issuer == e.issuer
-	if !own && (t.epoch == 0 || t.epoch != e.ledger.Epoch()) {
+	if !own && !e.ledger.Recognises(t.epoch, t.start-int64(t.wait)) {
 		return ErrStaleTicket
 	}
 	if e.seen()[t.id%seenTickets].Swap(t.id) == t.id {

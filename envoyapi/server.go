@@ -92,6 +92,8 @@ func TransportOptions() []grpc.ServerOption {
 		// Fixed windows spare the pings that measure the link.
 		grpc.StaticStreamWindowSize(4 << 20),
 		grpc.StaticConnWindowSize(16 << 20),
+		// A stop waits for handshakes, by default for two minutes.
+		grpc.ConnectionTimeout(5 * time.Second),
 		grpc.MaxRecvMsgSize(maxMessageBytes),
 		grpc.MaxConcurrentStreams(maxStreams),
 		// By default grpc-go hangs up on an Envoy that pings more than once in five minutes.

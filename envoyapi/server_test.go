@@ -131,3 +131,18 @@ func TestReflectionDescribesEveryService(t *testing.T) {
 		}
 	})
 }
+
+func TestASilentConnectionDoesNotHoldUpAStopForLong(t *testing.T) {
+	withRules(t, oneAnHour, func(t *testing.T, f *fixture) {
+		silent, err := f.listener.Dial()
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer silent.Close()
+		synctest.Wait()
+		start := time.Now()
+		if f.stop(time.Second); time.Since(start) > 5*time.Second {
+			t.Errorf("the stop took %v", time.Since(start))
+		}
+	})
+}

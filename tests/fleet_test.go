@@ -135,7 +135,7 @@ func TestFleetReachesALargeLimit(t *testing.T) {
 	f := startFleet(t, 3, fleetRules, redistest.Start(t).URL())
 	for name, busy := range map[string][]*rig.Limiter{"spread": f.replicas, "pinned": f.replicas[:1]} {
 		var got int
-		f.whileShared(func(value string) { got = offer(t, busy, 30_000/len(busy), "20000="+value) })
+		f.whileShared(func(value string) { got = offer(t, busy, 21_000/len(busy), "20000="+value) })
 		t.Logf("%s: admitted %d", name, got)
 		if got < 19_800 || got > 20_000 {
 			t.Errorf("%s: want 99%% to 100%% of 20000", name)

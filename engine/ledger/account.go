@@ -32,6 +32,7 @@ type account struct {
 	seen    int64 // when the view was asked for
 	used    int64
 	expires int64 // when what is owed no longer matters
+	cells   int   // how many the store last had
 	lease   lease
 	owed    []Op
 
@@ -79,7 +80,7 @@ func (a *account) owe(op Op) {
 	a.owed = slices.DeleteFunc(a.owed, func(old Op) bool { return old.Cell < op.Keep })
 	for i := len(a.owed) - 1; i >= 0 && !op.Bounded && !a.owed[i].Bounded; i-- {
 		old := &a.owed[i]
-		if old.Cell != op.Cell {
+		if old.Cell != op.Cell || old.resent {
 			continue
 		}
 		if old.Want == 0 {
@@ -133,7 +134,7 @@ func (f *fleet) book(w *write, now int64) {
 		f.owe(a, w.Op)
 		// Without the store, the view assumes that every replica does as this
 		// one does. That leaves each its share of the room, rounded up.
-		if w.funds == overdrawn || f.link.down != nil && w.Pinned && w.Want < 0 {
+		if w.funds == overdrawn || (f.link.down != nil || a.foreign) && w.Pinned && w.Want < 0 {
 			w.Want *= min(f.link.replicas, (1<<60)/max(w.Want, 1))
 		}
 	}
@@ -151,7 +152,8 @@ func (f *fleet) owe(a *account, op Op) {
 // earmark is an op that the store has applied for a job that has yet to end.
 type earmark struct {
 	Op
-	used int64 // what the op found
+	used  int64 // what the op found
+	spent bool  // by the run in hand
 }
 
 func (f *fleet) handBack(e *earmark, now int64) {

@@ -2,14 +2,19 @@ package ledger
 
 import "slices"
 
-// batchOps bounds the time for which one exchange occupies the store and the lock.
-const batchOps = 512
+const (
+	// batchOps bounds the time for which one exchange occupies the store and the lock.
+	batchOps = 512
+	// The store reads a whole row for each op, so this many cells count as one op more.
+	cellsPerOp = 16
+)
 
 // batch is the ops of one exchange, and whom each concerns.
 type batch struct {
 	serial  uint64
 	now     int64
 	beat    bool // it opens with the link's ops
+	weight  int  // in ops
 	ops     []Op
 	parties []party
 	replies []Reply
@@ -23,37 +28,47 @@ type party struct {
 
 func (b *batch) reset(now int64) {
 	b.serial++
-	b.now, b.beat = now, false
+	b.now, b.beat, b.weight = now, false, 0
 	clear(b.parties)
 	b.ops, b.parties, b.waiters = b.ops[:0], b.parties[:0], b.waiters[:0]
 }
 
-func (b *batch) full() bool { return len(b.ops) >= batchOps }
+func (b *batch) full() bool { return b.weight >= batchOps }
 
 func (b *batch) add(op *Op, p party) {
 	b.ops, b.parties = append(b.ops, *op), append(b.parties, p)
 	b.ops[len(b.ops)-1].TTL += grace
+	if b.weight++; p.account != nil {
+		b.weight += (p.account.cells + len(p.account.owed)) / cellsPerOp
+	}
 }
 
-// pay adds what an account owes, and reports whether that was anything.
+// pay adds what an account owes, as far as there is room, and reports whether that was all.
 func (b *batch) pay(a *account) bool {
-	owed := a.owed
-	for i := range owed {
-		b.add(&owed[i], party{account: a})
-	}
-	a.owed, a.urgent = owed[:0], false
-	return len(owed) > 0
+	a.owed = drain(a.owed, func(op Op) bool {
+		if b.full() {
+			return false
+		}
+		b.add(&op, party{account: a})
+		return true
+	})
+	return len(a.owed) == 0
 }
 
 // renew brings an account's view up to date, as any op on its row does.
 func (b *batch) renew(a *account) {
-	if !b.pay(a) {
+	if len(a.owed) > 0 {
+		b.pay(a)
+	} else if !b.full() {
 		b.add(&Op{Row: a.Row}, party{account: a})
 	}
 }
 
 func (b *batch) makeReplies() []Reply {
 	b.replies = slices.Grow(b.replies[:0], len(b.ops))[:len(b.ops)]
+	for i := range b.replies {
+		b.replies[i].Answered = false
+	}
 	return b.replies
 }
 
@@ -66,11 +81,8 @@ func (f *fleet) collect() {
 		b.add(&op, party{})
 	}
 	f.urgent = drain(f.urgent, func(a *account) bool {
-		if b.full() || f.link.down != nil {
-			return false
-		}
-		b.pay(a)
-		return true
+		a.urgent = f.link.down != nil || !b.pay(a)
+		return !a.urgent
 	})
 	f.parked = drain(f.parked, func(w *waiter) bool {
 		if b.full() {
@@ -83,7 +95,7 @@ func (f *fleet) collect() {
 	})
 	budget := batchOps
 	f.reviews = drain(f.reviews, func(a *account) bool {
-		if budget--; budget < 0 || a.due > f.ticks {
+		if budget--; budget < 0 || b.full() || a.due > f.ticks {
 			return false
 		}
 		f.review(a)
@@ -134,8 +146,9 @@ func (f *fleet) askFunds(w *waiter, registers bool) (asked bool) {
 			continue
 		}
 		a := f.account(&write.Row, b.now)
-		a.endLease()
-		b.pay(a)
+		if a.endLease(); !b.pay(a) || b.full() {
+			return true
+		}
 		write.Bounded, asked = true, true
 		if a.asked != b.serial {
 			a.asked = b.serial
@@ -156,65 +169,18 @@ func (f *fleet) review(a *account) {
 	switch {
 	case f.link.down != nil:
 		keep = keep || len(a.owed) > 0 && b.now < a.expires
+		f.table.release(a.Key)
 	case a.watched || a.foreign && a.active || len(a.owed) > 0:
 		b.renew(a)
 		keep = true
 	}
 	if !keep {
 		delete(f.accounts, a.Key)
+		f.table.release(a.Key)
 		return
 	}
 	a.active, a.watched = false, false
 	a.changes, a.hits = [2]int64{0, a.changes[0]}, [2]int64{0, a.hits[0]}
 	a.due = f.ticks + reviewTicks
 	f.reviewed = append(f.reviewed, a)
-}
-
-// settle takes in the store's replies.
-func (f *fleet) settle() {
-	b := &f.batch
-	for i, p := range b.parties {
-		op, reply, a := &b.ops[i], &b.replies[i], p.account
-		if a == nil {
-			continue
-		}
-		if a.foreign = reply.Foreign; a.foreign {
-			f.link.trouble = errForeign
-			continue
-		}
-		if reply.Extra > 0 {
-			a.lease = lease{cell: op.Cell, left: reply.Extra, cap: op.Cap}
-		}
-		granted := earmark{*op, reply.Cells.Sum(op.From) - op.Want - reply.Extra}
-		if reply.Extra == 0 && a.lease.cell >= op.From {
-			granted.used -= a.lease.left
-		}
-		a.seen = b.now
-		f.table.put(&a.Row, a.view(reply.Cells), b.now)
-		switch {
-		case p.waiter == nil || !reply.Applied:
-		case p.waiter.job == nil:
-			f.handBack(&granted, b.now)
-		default:
-			p.waiter.earmarks = append(p.waiter.earmarks, granted)
-		}
-	}
-}
-
-// writeOff deals with a batch whose fate is unknown by counting high: spending
-// is owed again, while a refund, which would mint permits if repeated, is not.
-func (f *fleet) writeOff() {
-	for i, p := range f.batch.parties {
-		if op := &f.batch.ops[i]; p.account != nil && p.waiter == nil && op.Want >= 0 && !op.IsRead() {
-			p.account.owe(*op)
-		}
-	}
-}
-
-// retryAsked runs the jobs of the batch again. Those that still lack something stay first in line.
-func (f *fleet) retryAsked() {
-	waiting := slices.DeleteFunc(f.batch.waiters, func(w *waiter) bool { return f.retry(w, false) })
-	if f.parked = slices.Insert(f.parked, 0, waiting...); len(f.parked) > 0 {
-		f.wake()
-	}
 }

@@ -7,12 +7,14 @@ const clockStep = int64(time.Second)
 
 // clock turns the callers' times into nanoseconds since the epoch that never
 // go back. It runs on their monotonic readings, so it keeps its pace when the
-// wall clock is set back, and follows when the wall clock is set forward.
+// wall clock is set back. It follows the store's clock once it knows that, and
+// until then a wall clock that is set forward.
 type clock struct {
 	anchor time.Time
 	base   int64 // anchor, in nanoseconds
 	skew   int64 // how far the store's clock is ahead
 	latest int64
+	led    bool // by the store
 }
 
 func (c *clock) read(now time.Time) int64 {
@@ -22,7 +24,7 @@ func (c *clock) read(now time.Time) int64 {
 
 func (c *clock) steady(now time.Time) int64 {
 	wall, steady := now.UnixNano(), c.base+int64(now.Sub(c.anchor))
-	if c.base == 0 || wall-steady > clockStep {
+	if c.base == 0 || wall-steady > clockStep && !c.led {
 		c.anchor, c.base, steady = now, wall, wall
 	}
 	return steady + c.skew
@@ -34,7 +36,7 @@ func (c *clock) steady(now time.Time) int64 {
 func (c *clock) follow(sent, store, received time.Time) (setBack bool) {
 	from, at, to := c.steady(sent), store.UnixNano(), c.steady(received)
 	off := at - min(max(at, from), to)
-	c.skew += off
+	c.skew, c.led = c.skew+off, true
 	if off < -clockStep {
 		c.latest = at
 		return true

@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 )
@@ -127,11 +128,7 @@ func (f *fleet) exchange() bool {
 		}
 	}
 	f.link.record(received.Sub(sent), err)
-	if err == nil {
-		f.settle()
-	} else {
-		f.writeOff()
-	}
+	f.settle()
 	f.retryAsked()
 	health := f.link.health()
 	f.mu.Unlock()
@@ -141,14 +138,14 @@ func (f *fleet) exchange() bool {
 }
 
 // forget drops what was counted by a clock that turned out to be far ahead.
-// Its cells lie in the store's future, where they would block everybody.
+// It lies in the future, where it would block calls until that time came.
 func (f *fleet) forget() {
 	for _, a := range f.accounts {
 		a.seen, a.lease, a.owed = 0, lease{}, nil
-		f.table.put(&a.Row, nil, 0)
 	}
+	f.table = table{max: f.table.max, evictions: f.table.evictions, index: newIndex()}
 	f.batch.now = f.clock.latest
-	for _, w := range f.parked {
+	for _, w := range slices.Concat(f.parked, f.batch.waiters) {
 		w.now = f.clock.latest
 	}
 }

@@ -148,3 +148,9 @@ func (l *Ledger) Epoch() int64 {
 	}
 	return l.fleet.link.epoch.Load()
 }
+
+// Recognises reports whether what another replica did at a time, under an epoch,
+// may be in the store's present data. That replica may have seen a newer epoch first.
+func (l *Ledger) Recognises(epoch, at int64) bool {
+	return l.fleet != nil && epoch != 0 && (epoch == l.Epoch() || at > l.fleet.link.confirmed.Load())
+}

@@ -30,7 +30,7 @@ var (
 
 // link is what a replica knows of the store and of the other replicas.
 type link struct {
-	epoch atomic.Int64
+	epoch, confirmed atomic.Int64 // and when it was last read
 
 	down     error // nil while the store answers
 	replicas int64
@@ -93,6 +93,7 @@ func (k *link) hear(replies []Reply, now int64) error {
 		return errForeign
 	}
 	k.epoch.Store(replies[0].Cells.At(0))
+	k.confirmed.Store(now)
 	if k.down != nil {
 		k.upSince, k.beatDue = now, true
 		return nil

@@ -96,6 +96,7 @@ type Op struct {
 
 	Bounded bool // apply nothing unless Want fits under Cap
 	Firm    bool // stands even if the call is refused
+	resent  bool // the store may have applied it before
 }
 
 // IsRead reports whether op leaves its row, and the row's lifetime, as they are.

@@ -16,7 +16,11 @@ func rankOf(op *Op, cells Cells) uint8 {
 
 func (t *table) enrank(r ref, rank uint8) {
 	row := t.row(r)
-	row.rank, row.newer, row.older = rank, 0, t.newest[rank]
+	if row.rank = rank; row.held {
+		t.held++
+		return
+	}
+	row.newer, row.older = 0, t.newest[rank]
 	if row.older != 0 {
 		t.row(row.older).newer = r
 	}
@@ -25,6 +29,10 @@ func (t *table) enrank(r ref, rank uint8) {
 
 func (t *table) unrank(r ref) {
 	row := t.row(r)
+	if row.held {
+		t.held--
+		return
+	}
 	if row.older != 0 {
 		t.row(row.older).newer = row.newer
 	}

@@ -28,6 +28,7 @@ type row struct {
 	newer, older ref     // among the rows of its rank
 	rank         uint8
 	wide         bool
+	held         bool // in no rank
 }
 
 type page struct {
@@ -41,8 +42,12 @@ type page struct {
 // table holds at most max rows. It grows, and gives memory back, a page at a
 // time, so no operation takes longer as it gets larger. When it is full,
 // expired rows go first, then the newest row of the lowest rank.
+//
+// Held rows are on top of max, and are not evicted: they are the views of a
+// store that are in use, which would read as empty.
 type table struct {
 	max, len  int
+	held      int
 	evictions uint64
 
 	pages  []page
@@ -98,9 +103,25 @@ func (t *table) apply(op *Op, now int64) {
 	}
 }
 
-// put replaces the content of a row.
-func (t *table) put(row *Row, cells Cells, now int64) {
-	t.store(t.find(row.Key), row, cells, now)
+// put replaces the content of a row, and holds it until release.
+func (t *table) put(spec *Row, cells Cells, now int64) {
+	if r := t.store(t.find(spec.Key), spec, cells, now); r != 0 {
+		t.unrank(r)
+		t.row(r).held = true
+		t.enrank(r, t.row(r).rank)
+	}
+}
+
+func (t *table) release(key Key) {
+	r := t.find(key)
+	if r == 0 || !t.row(r).held {
+		return
+	}
+	t.unrank(r)
+	t.row(r).held = false
+	if t.enrank(r, t.row(r).rank); t.len-t.held > t.max {
+		t.evict()
+	}
 }
 
 func (t *table) store(r ref, spec *Row, cells Cells, now int64) ref {
@@ -130,11 +151,11 @@ func (t *table) store(r ref, spec *Row, cells Cells, now int64) ref {
 
 func (t *table) insert(key Key, now uint32) ref {
 	for range sweepsPerInsert {
-		if t.len < t.max && len(t.roomy) > 0 || !t.sweep(now) {
+		if t.len-t.held < t.max && len(t.roomy) > 0 || !t.sweep(now) {
 			break
 		}
 	}
-	if t.len >= t.max {
+	if t.len-t.held >= t.max {
 		t.evict()
 	}
 	r := t.allocate()

@@ -86,3 +86,13 @@ func TestTheClockKeepsItsPaceWhenTheStoreIsAhead(t *testing.T) {
 		t.Fatalf("the clock is at %v", time.Duration(got))
 	}
 }
+
+func TestAWallClockSetForwardIsFollowedOnlyWithoutAStore(t *testing.T) {
+	now := time.Unix(0, start)
+	for led, want := range map[bool]time.Duration{false: 0, true: -time.Hour} {
+		c := clock{anchor: now, base: start - int64(time.Hour), led: led}
+		if got := time.Duration(c.read(now) - start); got != want {
+			t.Errorf("led by a store %v: the clock is %v off the wall clock, want %v", led, got, want)
+		}
+	}
+}

@@ -41,6 +41,9 @@ const (
 func (tx *Tx) begin(now int64, earmarks []earmark, impatient bool) *Tx {
 	tx.Now, tx.earmarks, tx.impatient, tx.alone = now, earmarks, impatient, false
 	tx.writes, tx.reads = tx.writes[:0], tx.reads[:0]
+	for i := range earmarks {
+		earmarks[i].spent = false
+	}
 	return tx
 }
 
@@ -85,7 +88,7 @@ func (tx *Tx) Take(op *Op) Taken {
 	t := Taken{Cells: tx.table.get(op.Key, tx.Now)}
 	for i := range tx.earmarks {
 		// What was granted to this job is in the view, but is not used until the job says so.
-		if e := &tx.earmarks[i]; e.Key == op.Key && e.Floor == 0 && !tx.spends(e) {
+		if e := &tx.earmarks[i]; e.Key == op.Key && e.Floor == 0 && !e.spent {
 			undo := e.Undo(e.used)
 			tx.scratch, _, _ = undo.Apply(append(tx.scratch[:0], t.Cells...))
 			t.Cells = tx.scratch
@@ -120,7 +123,7 @@ func (tx *Tx) Take(op *Op) Taken {
 // the view is recent enough to refuse by.
 func (tx *Tx) takeShared(op *Op, pending int64, t *Taken) {
 	if e := tx.findEarmark(op); e != nil {
-		t.Used, t.OK = e.used, true
+		t.Used, t.OK, e.spent = e.used, true, true
 		tx.writes = append(tx.writes, write{*op, earmarked, e})
 		return
 	}
@@ -146,15 +149,11 @@ func (tx *Tx) takeShared(op *Op, pending int64, t *Taken) {
 func (tx *Tx) findEarmark(op *Op) *earmark {
 	for i := range tx.earmarks {
 		e := &tx.earmarks[i]
-		if e.Key == op.Key && e.Cell == op.Cell && e.Want == op.Want && op.Want <= op.Cap-e.used && !tx.spends(e) {
+		if e.Key == op.Key && e.Cell == op.Cell && e.Want == op.Want && op.Want <= op.Cap-e.used && !e.spent {
 			return e
 		}
 	}
 	return nil
-}
-
-func (tx *Tx) spends(e *earmark) bool {
-	return slices.ContainsFunc(tx.writes, func(w write) bool { return w.earmark == e })
 }
 
 // cutOff reports whether the store cannot be asked about a row now.
@@ -180,6 +179,11 @@ func (tx *Tx) Mark() int { return len(tx.writes) }
 
 // Drop discards the changes made since mark, except the firm ones.
 func (tx *Tx) Drop(mark int) {
+	for i := mark; i < len(tx.writes); i++ {
+		if w := &tx.writes[i]; w.earmark != nil {
+			w.earmark.spent = w.Firm
+		}
+	}
 	kept := slices.DeleteFunc(tx.writes[mark:], func(w write) bool { return !w.Firm })
 	tx.writes = tx.writes[:mark+len(kept)]
 }
@@ -201,12 +205,11 @@ func (tx *Tx) waits() bool {
 func (tx *Tx) shed() []earmark {
 	// Last first, since a register can only be wound back in that order.
 	for i := len(tx.earmarks) - 1; i >= 0; i-- {
-		if e := &tx.earmarks[i]; !tx.spends(e) {
+		if e := &tx.earmarks[i]; !e.spent {
 			tx.fleet.handBack(e, tx.Now)
-			e.Want = 0
 		}
 	}
-	return slices.DeleteFunc(tx.earmarks, func(e earmark) bool { return e.Want == 0 })
+	return slices.DeleteFunc(tx.earmarks, func(e earmark) bool { return !e.spent })
 }
 
 func (tx *Tx) commit() {

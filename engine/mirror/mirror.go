@@ -6,6 +6,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	_ "embed" // the script
 	"errors"
@@ -75,17 +76,18 @@ func (s *Store) Close() error {
 // Apply implements [ledger.Store]. After any failure it starts afresh from the
 // URL, which covers a demoted primary, a new address and a changed Cluster alike.
 func (s *Store) Apply(ctx context.Context, ops []ledger.Op, replies []ledger.Reply) (time.Time, error) {
-	now, err := s.apply(ctx, ops, replies)
+	var now time.Time
+	err := s.connect(ctx)
+	if err == nil {
+		now, err = s.apply(ctx, ops, replies)
+	}
 	if err != nil {
 		_ = s.Close() // the failure at hand is the one to report
 	}
 	return now, err
 }
 
-func (s *Store) apply(ctx context.Context, ops []ledger.Op, replies []ledger.Reply) (time.Time, error) {
-	if err := s.connect(ctx); err != nil {
-		return time.Time{}, err
-	}
+func (s *Store) apply(ctx context.Context, ops []ledger.Op, replies []ledger.Reply) (first time.Time, failure error) {
 	groups := s.split(ops)
 	s.send(ctx, groups, s.script.EvalSha)
 	var unknown []*group
@@ -96,38 +98,35 @@ func (s *Store) apply(ctx context.Context, ops []ledger.Op, replies []ledger.Rep
 	}
 	s.send(ctx, unknown, s.script.Eval)
 
-	// Nodes' clocks differ. The first op of a heartbeat always goes to the same one.
-	var first time.Time
 	for _, g := range groups {
 		answer, err := g.call.Text()
-		if err != nil {
-			return first, err
+		var now time.Time
+		if err == nil {
+			now, err = readAnswer([]byte(answer), replies, g.indexes)
 		}
-		now, err := readAnswer([]byte(answer), replies, g.indexes)
-		if err != nil {
-			return first, err
-		}
-		if g.indexes[0] == 0 {
+		// Nodes' clocks differ. The first op of a heartbeat always goes to the same one.
+		if failure = cmp.Or(failure, err); g.indexes[0] == 0 {
 			first = now
 		}
 	}
 	s.reportForeign(ops, replies, first)
-	return first, nil
+	return first, failure
 }
 
-// connect makes sure of a client. A Cluster counts as back only when all its primaries are.
-func (s *Store) connect(ctx context.Context) error {
+// connect makes sure of a client. A Cluster counts as back only when every tag takes a write.
+func (s *Store) connect(ctx context.Context) (err error) {
 	if s.client != nil {
 		return nil
 	}
-	s.client = s.address.dial()
-	cluster, ok := s.client.(*redis.ClusterClient)
-	if !ok {
-		return nil
+	if s.client, err = s.address.dial(ctx); err != nil || !s.address.cluster {
+		return err
 	}
-	return cluster.ForEachMaster(ctx, func(ctx context.Context, node *redis.Client) error {
-		return s.script.Load(ctx, node).Err()
-	})
+	probes := make([]ledger.Op, tags)
+	for tag := range probes {
+		probes[tag] = ledger.Op{Row: ledger.Row{Key: ledger.Key{Hi: uint64(tag) << tagShift}}, Floor: 1}
+	}
+	_, err = s.apply(ctx, probes, make([]ledger.Reply, tags))
+	return err
 }
 
 func (s *Store) split(ops []ledger.Op) (groups []*group) {
@@ -174,7 +173,7 @@ func (g *group) keyNames() []string {
 
 func (s *Store) reportForeign(ops []ledger.Op, replies []ledger.Reply, now time.Time) {
 	for i := range replies {
-		if replies[i].Foreign && now.Sub(s.foreignLogged) > foreignLogInterval {
+		if replies[i].Answered && replies[i].Foreign && now.Sub(s.foreignLogged) > foreignLogInterval {
 			s.foreignLogged = now
 			s.log.Error("foreign data in Redis under our prefix: its limit holds per replica until the key is deleted or the prefix changed",
 				"key", string(appendKey(nil, s.prefix, ops[i].Key)))

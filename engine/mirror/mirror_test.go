@@ -2,6 +2,7 @@ package mirror_test
 
 import (
 	"bytes"
+	"context"
 	"log/slog"
 	"math/rand/v2"
 	"slices"
@@ -133,6 +134,38 @@ func TestLostScriptsAreSentAgainAndAppliedOnce(t *testing.T) {
 			t.Fatalf("the count is %d, want %d", got, want+1)
 		}
 		redis.Do("SCRIPT", "FLUSH")
+	}
+}
+
+func TestOneFrozenSentinelIsNoOutage(t *testing.T) {
+	t.Parallel()
+	frozen := redistest.Start(t)
+	frozen.Freeze()
+	store := open(t, redistest.StartSentinel(t).URL()+"&addr="+frozen.Addr, slog.Default())
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+	defer cancel()
+	if _, err := store.Apply(ctx, []ledger.Op{{Row: row("a", time.Hour), Want: 1}}, make([]ledger.Reply, 1)); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestAClusterWithOneFullNodeAnswersInPartAndThenStaysDown(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t)
+	store, ops := open(t, cluster.URL(), slog.Default()), make([]ledger.Op, 100)
+	for i := range ops {
+		ops[i] = ledger.Op{Row: row(string(rune(i)), time.Hour), Want: 1}
+	}
+	apply(t, store, ops...)
+	cluster.Nodes[0].Do("CONFIG", "SET", "maxmemory", 1)
+	replies := make([]ledger.Reply, len(ops))
+	_, err := store.Apply(t.Context(), ops, replies)
+	answered := slices.IndexFunc(replies, func(r ledger.Reply) bool { return r.Answered })
+	if err == nil || answered < 0 || replies[answered].Cells.At(0) != 2 {
+		t.Fatalf("error %v, replies %+v", err, replies)
+	}
+	if _, err := store.Apply(t.Context(), ops[answered:][:1], replies[:1]); err == nil {
+		t.Fatal("a healthy node was enough to count as back")
 	}
 }
 

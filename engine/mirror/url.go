@@ -1,8 +1,10 @@
 package mirror
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/url"
 	"strings"
 
@@ -16,7 +18,7 @@ const urlForms = "write redis://HOST:PORT, redis+sentinel://HOST:PORT?master_nam
 type address struct {
 	name    string // with no secret in it
 	cluster bool
-	dial    func() redis.UniversalClient
+	dial    func(context.Context) (redis.UniversalClient, error)
 }
 
 func parseURL(text string) (address, error) {
@@ -51,8 +53,7 @@ func parseAddress(text string) (address, error) {
 		if err != nil {
 			return address{}, err
 		}
-		o.MaxRetries, o.DialerRetries, o.ContextTimeoutEnabled, o.Protocol = -1, 1, true, 2
-		addr.dial = func() redis.UniversalClient { return redis.NewClient(new(*o)) }
+		addr.dial = func(context.Context) (redis.UniversalClient, error) { return redis.NewClient(noRetries(*o)), nil }
 	case "sentinel":
 		o, err := redis.ParseFailoverURL(u.String())
 		if err != nil {
@@ -64,8 +65,7 @@ func parseAddress(text string) (address, error) {
 		if o.Password == "" {
 			o.Username, o.Password = o.SentinelUsername, o.SentinelPassword
 		}
-		o.MaxRetries, o.DialerRetries, o.ContextTimeoutEnabled, o.Protocol = -1, 1, true, 2
-		addr.dial = func() redis.UniversalClient { return redis.NewFailoverClient(new(*o)) }
+		addr.dial = func(ctx context.Context) (redis.UniversalClient, error) { return dialPrimary(ctx, o) }
 	case "cluster":
 		o, err := redis.ParseClusterURL(u.String())
 		if err != nil {
@@ -73,9 +73,38 @@ func parseAddress(text string) (address, error) {
 		}
 		o.MaxRetries, o.DialerRetries, o.ContextTimeoutEnabled, o.Protocol, o.MaxRedirects = -1, 1, true, 2, -1
 		addr.cluster = true
-		addr.dial = func() redis.UniversalClient { return redis.NewClusterClient(new(*o)) }
+		addr.dial = func(context.Context) (redis.UniversalClient, error) { return redis.NewClusterClient(new(*o)), nil }
 	default:
 		return address{}, fmt.Errorf("%q is no kind of Redis", topology)
 	}
 	return addr, nil
+}
+
+func noRetries(o redis.Options) *redis.Options {
+	o.MaxRetries, o.DialerRetries, o.ContextTimeoutEnabled, o.Protocol = -1, 1, true, 2
+	return &o
+}
+
+// dialPrimary goes by the first sentinel that answers. go-redis's failover
+// client waits for them all, so one frozen sentinel would be a lasting outage.
+func dialPrimary(ctx context.Context, o *redis.FailoverOptions) (_ redis.UniversalClient, err error) {
+	answers := make(chan *redis.StringSliceCmd, len(o.SentinelAddrs))
+	for _, addr := range o.SentinelAddrs {
+		go func() {
+			sentinel := redis.NewSentinelClient(noRetries(redis.Options{
+				Addr: addr, Username: o.SentinelUsername, Password: o.SentinelPassword, TLSConfig: o.TLSConfig,
+			}))
+			defer sentinel.Close()
+			answers <- sentinel.GetMasterAddrByName(ctx, o.MasterName)
+		}()
+	}
+	for range o.SentinelAddrs {
+		var primary []string
+		if primary, err = (<-answers).Result(); len(primary) == 2 {
+			return redis.NewClient(noRetries(redis.Options{
+				Addr: net.JoinHostPort(primary[0], primary[1]), Username: o.Username, Password: o.Password, DB: o.DB, TLSConfig: o.TLSConfig,
+			})), nil
+		}
+	}
+	return nil, fmt.Errorf("no sentinel names a primary for %q: %w", o.MasterName, err)
 }

@@ -28,14 +28,15 @@ const (
 
 	// Rows are spread over this many hash tags. A Cluster takes one script call
 	// per tag, so more of them would spread wider and batch worse.
-	tags = len(tagNames)
+	tags     = len(tagNames)
+	tagShift = 60 // leaves the bits of a key that choose its tag
 )
 
 const tagNames = "0123456789abcdef"
 
 var errAnswer = errors.New("the script's answer is malformed")
 
-func tagOf(key ledger.Key) int { return int(key.Hi >> 60) }
+func tagOf(key ledger.Key) int { return int(key.Hi >> tagShift) }
 
 // appendKey appends "PREFIX:v1:{TAG}:DIGEST". No text of a caller's is in it.
 func appendKey(b []byte, prefix string, key ledger.Key) []byte {
@@ -83,7 +84,7 @@ func readAnswer(b []byte, replies []ledger.Reply, indexes []int) (time.Time, err
 			count := int64(binary.LittleEndian.Uint32(b[8:]))<<32 | int64(binary.LittleEndian.Uint32(b[12:]))
 			cells = append(cells, ledger.Cell{N: readInt(b), Count: count})
 		}
-		replies[i] = ledger.Reply{Cells: cells, Extra: max(result, 0), Applied: result > codeRefused, Foreign: result == codeForeign}
+		replies[i] = ledger.Reply{Cells: cells, Extra: max(result, 0), Answered: true, Applied: result > codeRefused, Foreign: result == codeForeign}
 	}
 	return now, nil
 }
