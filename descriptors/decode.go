@@ -107,6 +107,7 @@ func (d *decoder) resources(n *yaml.Node, texts *resourceTexts) {
 }
 
 func (d *decoder) section(s *section, at, n *yaml.Node, v reflect.Value) {
+	d.step()
 	if s.short != "" && n.Kind == yaml.ScalarNode {
 		k := s.key(s.short)
 		d.given(k, at, n, v.Field(k.field))

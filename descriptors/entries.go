@@ -14,6 +14,7 @@ const maxPath = 8192
 // or nil if its count is not one but one for each descriptor.
 func (d *draft) addEntries(parent *node, subject []byte, texts []given[entryText]) {
 	for i := range texts {
+		d.step()
 		text := &texts[i].Value
 		n := &node{
 			Resource: Resource{At: d.position(texts[i].At)},

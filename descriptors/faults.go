@@ -16,6 +16,8 @@ const maxFaults = 1000
 
 // faults collects what is wrong with a set.
 type faults struct {
+	*manners // here because every stage of a load has the faults at hand
+
 	file    string // the one being read
 	found   map[fault]bool
 	dropped bool

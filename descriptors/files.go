@@ -24,7 +24,7 @@ type File struct {
 }
 
 // Load reads the rule file, or the folder of them, at path. The error lists every fault, one a line.
-func Load(path string) (*Set, error) { return listFiles(path).load() }
+func Load(path string) (*Set, error) { return listFiles(path).load(nil) }
 
 // listing is the rule files at a path as they were at one moment, or why they could not be listed.
 type listing struct {
@@ -105,7 +105,7 @@ func (l listing) same(other listing) bool {
 	})
 }
 
-func (l listing) load() (*Set, error) {
+func (l listing) load(m *manners) (*Set, error) {
 	if l.err != nil {
 		return nil, l.err
 	}
@@ -121,7 +121,7 @@ func (l listing) load() (*Set, error) {
 		}
 		files[i] = File{f.path, text}
 	}
-	set, err := Parse(files...)
+	set, err := parseFiles(files, m)
 	if errors.Is(err, errNoDomain) {
 		err = fmt.Errorf("%s: %w", l.root, err)
 	}

@@ -10,9 +10,10 @@ import (
 
 // label gives each rule of a domain a label that no other has. It holds no
 // threshold, so a rule keeps its series in the metrics when its numbers change.
-func label(resources []*Resource) {
+func label(resources []*Resource, m *manners) {
 	names := map[string]int{}
 	for _, r := range resources {
+		m.step()
 		for _, rule := range r.Rules {
 			names[rule.Name]++
 		}
@@ -20,6 +21,7 @@ func label(resources []*Resource) {
 	taken := make(map[string]int, len(resources))
 	taken[OverrideLabel] = 1
 	for _, r := range resources {
+		m.step()
 		for _, rule := range enforcedFirst(r.Rules) {
 			base := rule.Name
 			if base == "" {

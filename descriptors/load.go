@@ -16,8 +16,10 @@ import (
 var errNoDomain = errors.New("no rule file names a domain; start one with \"domain: NAME\"")
 
 // Parse builds a set from files. The error lists every fault, one a line.
-func Parse(files ...File) (*Set, error) {
-	f := &faults{found: map[fault]bool{}, unread: map[*yaml.Node]bool{}}
+func Parse(files ...File) (*Set, error) { return parseFiles(files, nil) }
+
+func parseFiles(files []File, m *manners) (*Set, error) {
+	f := &faults{manners: m, found: map[fault]bool{}, unread: map[*yaml.Node]bool{}}
 	d := decoder{faults: f, grammar: newGrammar()}
 	l := loader{faults: f, byName: map[string]*draft{}}
 	for _, file := range files {
@@ -162,10 +164,11 @@ func (s *Set) add(d *draft) {
 	}
 	all = append(append(all, d.defined...), &d.system)
 	d.Resources = slices.DeleteFunc(all, func(r *Resource) bool { return len(r.Rules) == 0 })
-	label(d.Resources)
+	label(d.Resources, d.manners)
 
 	d.root.index()
 	for _, n := range d.entries {
+		d.step()
 		if n.index(); len(n.Rules) > 0 {
 			s.register(d.Name, "\x01"+n.Name, &n.Resource)
 		}

@@ -20,7 +20,12 @@ const (
 )
 
 func rateLimit(limit int64, per engine.Period) *engine.Rule {
-	return &engine.Rule{Control: &engine.Window{Limit: limit, Per: per, Buckets: 1, Postpaid: true}}
+	both := &struct { // side by side in memory, as every call reads them together
+		rule   engine.Rule
+		window engine.Window
+	}{window: engine.Window{Limit: limit, Per: per, Buckets: 1, Postpaid: true}}
+	both.rule.Control = &both.window
+	return &both.rule
 }
 
 func (d *draft) rules(flow list[flowText], degrade list[degradeText]) []Rule {

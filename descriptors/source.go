@@ -40,7 +40,7 @@ type Status struct {
 // Open loads the rules at path.
 func Open(path string, log *slog.Logger) (*Source, error) {
 	files := listFiles(path)
-	set, err := files.load()
+	set, err := files.load(nil)
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +84,7 @@ func (s *Source) Reload() {
 }
 
 func (s *Source) reloadLocked(files listing) {
-	set, err := files.load()
+	set, err := files.load(new(manners))
 	if !listFiles(s.path).same(files) {
 		return // Watch comes back when they rest
 	}

@@ -34,7 +34,7 @@ func (d *decoder) documents(text []byte) iter.Seq[*yaml.Node] {
 			d.faultAt(Position{d.file, 1, 1}, "more than %d of the marks %s in one file; split it", maxMarks, valueMarks)
 			return
 		}
-		stream := yaml.NewDecoder(bytes.NewReader(text))
+		stream := yaml.NewDecoder(mannerlyReader{bytes.NewReader(text), d.manners})
 		for {
 			var document yaml.Node
 			if err := stream.Decode(&document); err != nil {
@@ -54,6 +54,7 @@ func (d *decoder) documents(text []byte) iter.Seq[*yaml.Node] {
 
 // withinLimits walks n as its aliases expand it; alias is the one that led here, if any.
 func (d *decoder) withinLimits(n *yaml.Node, depth int, alias *yaml.Node) bool {
+	d.step()
 	if alias == nil && n.Kind == yaml.AliasNode {
 		alias = n
 	}

@@ -25,6 +25,11 @@ type Resource struct {
 	counts  []count  // the windows among the rules
 	origins []string // the callers that the rules name
 	readers []*Rule  // one rule for each count that other resources relate to
+
+	// Most resources have one rule. With the slices backed here, a call on one
+	// of a great many resources misses the cache twice less.
+	firstRule  [1]*Rule
+	firstCount [1]count
 }
 
 // Rules returns the rules of the resource.
@@ -37,7 +42,8 @@ func (r *Resource) Key() Key { return r.key }
 // after a reload. The rules get their defaults, and belong to the set from here on.
 func (s *RuleSet) Add(domain, name string, rules []*Rule) *Resource {
 	home := keyOfParts("domain", domain)
-	res := &Resource{key: resourceKey(home, name), rules: rules}
+	res := &Resource{key: resourceKey(home, name)}
+	res.rules, res.counts = append(res.firstRule[:0], rules...), res.firstCount[:0]
 	s.resources[res.key] = res
 	for _, r := range rules {
 		r.Control.complete()
@@ -55,7 +61,7 @@ func (s *RuleSet) Add(domain, name string, rules []*Rule) *Resource {
 			r.salt = keyOfParts("related", r.Control.identity(), strconv.Itoa(int(r.Share)))
 		}
 		if _, ok := r.Control.(*Window); ok {
-			res.addWindow(r)
+			res.addWindow(i)
 		}
 	}
 	return res
@@ -82,7 +88,8 @@ func (s *RuleSet) Link() error {
 }
 
 // addWindow puts a rule with the others that read the same count.
-func (r *Resource) addWindow(rule *Rule) {
+func (r *Resource) addWindow(at int) {
+	rule := r.rules[at]
 	salt := rule.salt
 	if !rule.Shadow && rule.Relate == "" {
 		salt = KeyOf([]byte(rule.identity()))
@@ -95,7 +102,7 @@ func (r *Resource) addWindow(rule *Rule) {
 			return
 		}
 	}
-	r.counts = append(r.counts, count{salt: salt, rules: []*Rule{rule}})
+	r.counts = append(r.counts, count{salt: salt, rules: r.rules[at : at+1 : at+1]})
 }
 
 // identity spells a rule's kind, window shape and scope.

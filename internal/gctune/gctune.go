@@ -27,6 +27,9 @@ const (
 	baseHeadroom = 20 << 20
 	// perScanned is the headroom that each byte of pointers or stack earns.
 	perScanned = 3
+	// Past this much headroom a byte earns only one, since the memory
+	// then costs more than the collections that it saves.
+	generous = 256 << 20
 	// runtimeFloor is the least heap goal of the runtime at a GOGC of 100. It
 	// grows in step with GOGC.
 	runtimeFloor = 4 << 20
@@ -76,7 +79,8 @@ func measure() heap {
 
 // percent returns the GOGC that gives h its headroom.
 func (h heap) percent() int {
-	headroom := max(baseHeadroom+perScanned*(h.scannable+h.roots), smallHeap-min(h.live, smallHeap))
+	scanned := h.scannable + h.roots
+	headroom := max(baseHeadroom+min(perScanned*scanned, max(generous, scanned)), smallHeap-min(h.live, smallHeap))
 	byGrowth := 100 * headroom / max(h.live+h.roots, 1)
 	byFloor := 100 * (h.live + headroom) / runtimeFloor
 	return int(max(min(byGrowth, byFloor), 1))
