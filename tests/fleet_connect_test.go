@@ -39,7 +39,7 @@ func TestMalformedRedisURLStopsStartUp(t *testing.T) {
 func addUser(s *redistest.Server, moreRights ...any) {
 	s.Do(append([]any{
 		"ACL", "SETUSER", "limiter", "on", ">" + redisPassword, "~ext-limiter:*",
-		"+eval", "+evalsha", "+time", "+mget", "+exists", "+set", "+psetex", "+del",
+		"+eval", "+evalsha", "+time", "+mget", "+exists", "+set", "+setex", "+del",
 	}, moreRights...)...)
 }
 

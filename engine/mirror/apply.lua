@@ -3,12 +3,13 @@
 --
 -- Lua's numbers are doubles, and a register holds nanoseconds since 1970. So
 -- counts are stored as two halves, and computed on less the op's floor.
+-- Lua hashes every string that it makes, so an op makes as few as it can.
 
-local OP, CELL, HEAD = '<ddddddI4I4d', '<dI4I4', '<c2d'
+local OP, CELL, RESULT = '<ddddddI4I4I4', '<dI4I4', '<dI4'
 local MAGIC, HEAD_SIZE, CELL_SIZE = 'L1', 10, 16
 local HALF, MAX_COUNT = 2 ^ 32, 2 ^ 51
 local REFUSED, FOREIGN = -1, -2
-local SLACK = 1000 -- ms added to a TTL, so that most writes can leave it alone
+local SLACK = 1 -- second added to a TTL, so that most writes can leave it alone
 
 local pack, unpack_at, sub, call = struct.pack, struct.unpack, string.sub, redis.call
 
@@ -27,12 +28,16 @@ if #missing > 0 and call('EXISTS', unpack(missing)) > 0 then
   end
 end
 
--- Returns the cells after an op, and the extra that it granted, or REFUSED.
-local function apply(cells, cell, from, keep, want, extra, room, floor_hi, floor_lo)
-  local first, before, after = 1, 0, 1
+local function span(row, first, last)
+  return first <= last and sub(row, first, last) or ''
+end
+
+-- Returns the row after an op, and the extra that it granted, or REFUSED.
+local function apply(row, expires, cell, from, keep, want, extra, room, floor_hi, floor_lo)
+  local first, before, after = HEAD_SIZE + 1, 0, 0
   local count, used = 0, 0
-  for at = 1, #cells, CELL_SIZE do
-    local n, hi, lo = unpack_at(CELL, cells, at)
+  for at = first, #row, CELL_SIZE do
+    local n, hi, lo = unpack_at(CELL, row, at)
     local above_floor = (hi - floor_hi) * HALF + (lo - floor_lo)
     if n < keep then
       first = at + CELL_SIZE
@@ -45,65 +50,67 @@ local function apply(cells, cell, from, keep, want, extra, room, floor_hi, floor
   end
 
   local spare = room - used - want
-  if spare < 0 then return sub(cells, first), REFUSED end
   if extra > spare then extra = spare end
-  if want == 0 and extra == 0 and count > 0 then return sub(cells, first), 0 end
-
-  count = count + want + extra
-  local changed = ''
-  if floor_hi > 0 or floor_lo > 0 then
-    local lo = (floor_lo + count) % HALF
-    changed = pack(CELL, cell, floor_hi + (floor_lo + count - lo) / HALF, lo)
-  elseif count > 0 then
-    if count > MAX_COUNT then count = MAX_COUNT end
-    local lo = count % HALF
-    changed = pack(CELL, cell, (count - lo) / HALF, lo)
+  if spare < 0 or want == 0 and extra == 0 and count > 0 then
+    return pack('<c2dc0', MAGIC, expires, span(row, first, #row)), spare < 0 and REFUSED or 0
   end
-  if #cells == 0 then return changed, extra end
-  if after < first then after = first end
-  return sub(cells, first, before) .. changed .. sub(cells, after), extra
+
+  local older, newer = span(row, first, before), span(row, after > first and after or first, #row)
+  count = count + want + extra
+  if floor_hi == 0 and floor_lo == 0 then
+    if count <= 0 then return pack('<c2dc0c0', MAGIC, expires, older, newer), extra end
+    if count > MAX_COUNT then count = MAX_COUNT end
+  end
+  count = floor_lo + count
+  local lo = count % HALF
+  return pack('<c2dc0dI4I4c0', MAGIC, expires, older, cell, floor_hi + (count - lo) / HALF, lo, newer), extra
 end
 
 -- Each row is written once, after the last of its ops. Until then it is kept
--- under the index of its first op.
-local index, rows, had, needs = {}, {}, {}, {}
+-- under the index of its first, with its new TTL or, for no change, zero.
+local index, ttls, rows = {}, {}, {unpack(stored)}
 local replies, ops, at = {}, ARGV[1], 1
 
 for i = 1, #KEYS do
   local key = KEYS[i]
-  local r = index[key]
-  if not r then
-    r, index[key] = i, i
-    local value = stored[i]
-    if not value then
-      rows[i], had[i] = '', 0
-    elseif #value % CELL_SIZE == HEAD_SIZE and sub(value, 1, 2) == MAGIC then
-      rows[i], had[i] = sub(value, HEAD_SIZE + 1), unpack_at('<d', value, 3)
-    end
-  end
+  local r = index[key] or i
+  index[key] = r
 
   local cell, from, keep, want, extra, room, floor_hi, floor_lo, ttl
   cell, from, keep, want, extra, room, floor_hi, floor_lo, ttl, at = unpack_at(OP, ops, at)
-  local cells, result = rows[r], 0
-  if not cells then
-    cells, result = '', FOREIGN
+  local row, result, magic, expires = rows[r], 0, MAGIC, 0
+  if row and #row % CELL_SIZE == HEAD_SIZE then
+    magic, expires = unpack_at('<c2d', row)
+  elseif row then
+    magic = nil
+  end
+
+  if magic ~= MAGIC then
+    row, result = '', FOREIGN
   elseif want ~= 0 or floor_hi > 0 or floor_lo > 0 then
-    cells, result = apply(cells, cell, from, keep, want, extra, room, floor_hi, floor_lo)
-    rows[r] = cells
-    if ttl > (needs[r] or -1) then needs[r] = ttl end
+    if expires < now + ttl * 1000 then
+      expires, ttls[r] = now + (ttl + SLACK) * 1000, ttl + SLACK
+    else
+      ttls[r] = ttls[r] or 0
+    end
+    row, result = apply(row or '', expires, cell, from, keep, want, extra, room, floor_hi, floor_lo)
+    rows[r] = row
   end
-  replies[i] = pack('<dI4c0', result, #cells, cells)
+  row = row or ''
+  replies[2 * i - 1], replies[2 * i] = pack(RESULT, result, #row), row
 end
 
-for r, ttl in pairs(needs) do
-  local key, cells = KEYS[r], rows[r]
-  if cells == '' then
+local spelt = {} -- TTLs as text, which Redis is slow to make of a number
+for r, ttl in pairs(ttls) do
+  local key, row = KEYS[r], rows[r]
+  if #row == HEAD_SIZE then
     if stored[r] then call('DEL', key) end
-  elseif had[r] >= now + ttl then
-    call('SET', key, pack(HEAD, MAGIC, had[r]) .. cells, 'KEEPTTL')
+  elseif ttl == 0 then
+    call('SET', key, row, 'KEEPTTL')
   else
-    call('PSETEX', key, ttl + SLACK, pack(HEAD, MAGIC, now + ttl + SLACK) .. cells)
+    spelt[ttl] = spelt[ttl] or tostring(ttl)
+    call('SETEX', key, spelt[ttl], row)
   end
 end
 
-return pack('<d', time[1] * 1000000 + time[2]) .. table.concat(replies)
+return {time[1] * 1000000 + time[2], table.concat(replies)}

@@ -99,10 +99,10 @@ func (s *Store) apply(ctx context.Context, ops []ledger.Op, replies []ledger.Rep
 	s.send(ctx, unknown, s.script.Eval)
 
 	for _, g := range groups {
-		answer, err := g.call.Text()
+		answer, err := g.call.Slice()
 		var now time.Time
 		if err == nil {
-			now, err = readAnswer([]byte(answer), replies, g.indexes)
+			now, err = readAnswer(answer, replies, g.indexes)
 		}
 		// Nodes' clocks differ. The first op of a heartbeat always goes to the same one.
 		if failure = cmp.Or(failure, err); g.indexes[0] == 0 {

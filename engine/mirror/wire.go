@@ -13,18 +13,18 @@ import (
 // The formats that the script reads and writes, all little-endian. A count is
 // two uint32, the high half first; every other number is a float64.
 //
-//	op      cell, from, keep, want, extra, cap less floor, floor (a count), TTL in ms
+//	op      cell, from, keep, want, extra, cap less floor, floor (a count), TTL in seconds (a uint32)
 //	row     "L1", its expiry in ms since 1970, then cells
 //	cell    number, count
-//	answer  the time in µs since 1970, then for each op: the extra granted or a
-//	        code below, the length of the row's cells as a uint32, those cells
+//	answer  for each op: the extra granted or a code below, the row's length (a
+//	        uint32), and the row if there is one. Beside it comes the time in µs
 const (
 	formatVersion = "v1"
 
 	codeRefused = -1
 	codeForeign = -2
 
-	cellSize = 16
+	headSize, cellSize = 10, 16
 
 	// Rows are spread over this many hash tags. A Cluster takes one script call
 	// per tag, so more of them would spread wider and batch worse.
@@ -56,7 +56,7 @@ func appendOp(b []byte, op *ledger.Op) []byte {
 	}
 	b = binary.LittleEndian.AppendUint32(b, uint32(op.Floor>>32))
 	b = binary.LittleEndian.AppendUint32(b, uint32(op.Floor))
-	return appendFloat(b, float64(max(op.TTL.Milliseconds(), 0)))
+	return binary.LittleEndian.AppendUint32(b, uint32((max(op.TTL, 0)+time.Second-1)/time.Second))
 }
 
 func appendFloat(b []byte, n float64) []byte {
@@ -66,24 +66,27 @@ func appendFloat(b []byte, n float64) []byte {
 func readInt(b []byte) int64 { return int64(math.Float64frombits(binary.LittleEndian.Uint64(b))) }
 
 // readAnswer fills in the replies at the given indexes, and returns Redis's time.
-func readAnswer(b []byte, replies []ledger.Reply, indexes []int) (time.Time, error) {
-	if len(b) < 8 {
+func readAnswer(answer []any, replies []ledger.Reply, indexes []int) (time.Time, error) {
+	if len(answer) != 2 {
 		return time.Time{}, errAnswer
 	}
-	now, b := time.UnixMicro(readInt(b)), b[8:]
+	micros, _ := answer[0].(int64)
+	text, _ := answer[1].(string)
+	now, b := time.UnixMicro(micros), []byte(text)
 	for _, i := range indexes {
 		if len(b) < 12 {
 			return now, errAnswer
 		}
 		result, size := readInt(b), int(binary.LittleEndian.Uint32(b[8:]))
-		if b = b[12:]; size > len(b) || size%cellSize != 0 {
+		if b = b[12:]; size > len(b) {
 			return now, errAnswer
 		}
 		cells := replies[i].Cells[:0]
-		for ; size > 0; size, b = size-cellSize, b[cellSize:] {
-			count := int64(binary.LittleEndian.Uint32(b[8:]))<<32 | int64(binary.LittleEndian.Uint32(b[12:]))
-			cells = append(cells, ledger.Cell{N: readInt(b), Count: count})
+		for at := headSize; at+cellSize <= size; at += cellSize {
+			count := int64(binary.LittleEndian.Uint32(b[at+8:]))<<32 | int64(binary.LittleEndian.Uint32(b[at+12:]))
+			cells = append(cells, ledger.Cell{N: readInt(b[at:]), Count: count})
 		}
+		b = b[size:]
 		replies[i] = ledger.Reply{Cells: cells, Extra: max(result, 0), Answered: true, Applied: result > codeRefused, Foreign: result == codeForeign}
 	}
 	return now, nil
