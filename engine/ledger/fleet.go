@@ -40,6 +40,7 @@ type fleet struct {
 func newFleet(l *Ledger) *fleet {
 	f := &fleet{Ledger: l, work: make(chan struct{}, 1), accounts: map[Key]*account{}}
 	f.link.down, f.link.replicas, f.link.beatDue = errUnreached, 1, true
+	l.table.inUse = func(key Key) bool { return f.link.down == nil && f.accounts[key] != nil }
 	return f
 }
 
@@ -143,7 +144,7 @@ func (f *fleet) forget() {
 	for _, a := range f.accounts {
 		a.seen, a.lease, a.owed = 0, lease{}, nil
 	}
-	f.table = table{max: f.table.max, evictions: f.table.evictions, index: newIndex()}
+	f.table = table{max: f.table.max, evictions: f.table.evictions, inUse: f.table.inUse, index: newIndex()}
 	f.batch.now = f.clock.latest
 	for _, w := range slices.Concat(f.parked, f.batch.waiters) {
 		w.now = f.clock.latest

@@ -1,5 +1,7 @@
 package ledger
 
+import "cmp"
+
 // rankOf says how much would be lost by forgetting a row that op has just changed.
 func rankOf(op *Op, cells Cells) uint8 {
 	used, limit := cells.Sum(op.From)-op.Floor, op.Cap-op.Floor
@@ -46,11 +48,29 @@ func (t *table) unrank(r ref) {
 // evict drops the newest row of the lowest rank, so that a flood of new keys
 // displaces itself and not the keys that were blocked before it.
 func (t *table) evict() {
-	for _, r := range &t.newest {
-		if r != 0 {
-			t.remove(r)
-			t.evictions++
-			return
+	r := cmp.Or(t.newest[:]...)
+	if t.inUse != nil && t.inUse(t.row(r).key) {
+		t.hold(r, true)
+		return
+	}
+	t.remove(r)
+	t.evictions++
+}
+
+func (t *table) hold(r ref, held bool) {
+	t.unrank(r)
+	t.row(r).held = held
+	t.enrank(r, t.row(r).rank)
+}
+
+// release makes a row that is no longer in use count against max again.
+func (t *table) release(key Key) {
+	if t.held == 0 {
+		return
+	}
+	if r := t.find(key); r != 0 && t.row(r).held {
+		if t.hold(r, false); t.len-t.held > t.max {
+			t.evict()
 		}
 	}
 }

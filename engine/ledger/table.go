@@ -43,12 +43,13 @@ type page struct {
 // time, so no operation takes longer as it gets larger. When it is full,
 // expired rows go first, then the newest row of the lowest rank.
 //
-// Held rows are on top of max, and are not evicted: they are the views of a
-// store that are in use, which would read as empty.
+// A view of the store that is in use would read as empty if it were evicted.
+// It is held instead, on top of max, until it is released.
 type table struct {
 	max, len  int
 	held      int
 	evictions uint64
+	inUse     func(Key) bool // nil without a store
 
 	pages  []page
 	roomy  []int // the pages that are not full
@@ -103,25 +104,9 @@ func (t *table) apply(op *Op, now int64) {
 	}
 }
 
-// put replaces the content of a row, and holds it until release.
+// put replaces the content of a row.
 func (t *table) put(spec *Row, cells Cells, now int64) {
-	if r := t.store(t.find(spec.Key), spec, cells, now); r != 0 {
-		t.unrank(r)
-		t.row(r).held = true
-		t.enrank(r, t.row(r).rank)
-	}
-}
-
-func (t *table) release(key Key) {
-	r := t.find(key)
-	if r == 0 || !t.row(r).held {
-		return
-	}
-	t.unrank(r)
-	t.row(r).held = false
-	if t.enrank(r, t.row(r).rank); t.len-t.held > t.max {
-		t.evict()
-	}
+	t.store(t.find(spec.Key), spec, cells, now)
 }
 
 func (t *table) store(r ref, spec *Row, cells Cells, now int64) ref {
