@@ -244,6 +244,18 @@ func TestWarmUp(t *testing.T) {
 			equal(s, "passes after a reload", s.passes(6, 30), 12)
 			equal(s, "passes after a rest", s.passes(60, 30), 4)
 		},
+		"a new limit is as warm as the old one was": func(s *story) {
+			s.load(warming(90))
+			equal(s, "passes when cold", s.passes(0, 100), 30)
+			s.load(warming(900))
+			equal(s, "still cold", s.state().Warmth, 0)
+			s.load(warming(90))
+			for second := 1; second < 6; second++ {
+				s.passes(second, 100)
+			}
+			s.load(warming(10))
+			equal(s, "still warm", s.state().Warmth, 1)
+		},
 		"a limit below the cold factor warms": func(s *story) {
 			s.load(warming(2))
 			reaches(s, 2)

@@ -40,13 +40,13 @@ func (r *ramp) rate(tokens int64) float64 {
 }
 
 // tokens returns the store for the current second, and the op that keeps it
-// if it is new. A row holds the tokens plus one, under their second.
+// if it is new. A row holds, under its second, one more than the store's level.
 func (r *ramp) tokens(tx *ledger.Tx, row rowName) (tokens int64, op ledger.Op) {
 	meter().aim(&op, tx, partTokens.of(row, 0))
 	// Once the store would have filled, a forgotten row says the same.
 	op.TTL = time.Duration(min((float64(r.full)/max(r.limit, 1)+stallSeconds)*float64(time.Second), longestSpan))
 	last := tx.Read(&op.Row).Last()
-	tokens, second := min(last.Count-1, r.full), op.Cell
+	tokens, second := rescale(last.Count-1, fullLevel, r.full), op.Cell
 	if last.N >= second {
 		return tokens, op
 	}
@@ -64,8 +64,16 @@ func (r *ramp) tokens(tx *ledger.Tx, row rowName) (tokens int64, op ledger.Op) {
 		tokens = int64(min(float64(tokens)+float64(second-last.N)*r.limit, float64(r.full)))
 	}
 	tokens = max(tokens-spent, 0)
-	op.Floor, op.Firm = tokens+1, true
+	op.Floor, op.Firm = rescale(tokens, r.full, fullLevel)+1, true
 	return tokens, op
+}
+
+// fullLevel is a full store of any size. Kept as a level, warmth stays as it is
+// when a reload changes the limit.
+const fullLevel = 1 << 52
+
+func rescale(n, from, to int64) int64 {
+	return int64(math.Round(float64(n) / float64(max(from, 1)) * float64(to)))
 }
 
 // stalled reports whether each of the last seconds had demand enough to be
