@@ -409,6 +409,27 @@ func TestRulesHoldForTheFleet(t *testing.T) {
 		time.Sleep(time.Second)
 		between(f, "keys", int64(b.engine.Stats().Keys), 1, 10)
 	})
+	simulate(t, "a crowd of cold calls does not hold up mirroring", func(f *fleet) {
+		f.delay = 20 * ms
+		f.start(hourly(5, engine.Mirror), 0, 0)
+		a, b := f.replicas[0], f.replicas[1]
+		crowd := &replica{engine: a.engine, api: engine.NewRuleSet().Add("shop", "cold", []*engine.Rule{fixed(1, time.Hour)})}
+		var callers sync.WaitGroup
+		end := time.Now().Add(400 * ms)
+		for caller := range 1500 {
+			callers.Go(func() {
+				for user := caller; time.Now().Before(end); user += 1500 {
+					crowd.admits(user)
+				}
+			})
+		}
+		a.passes(5)
+		time.Sleep(200 * ms)
+		b.passes(1)
+		time.Sleep(150 * ms)
+		equal(f, "passes elsewhere", b.passes(5), 0)
+		callers.Wait()
+	})
 	simulate(t, "paced calls get distinct places", func(f *fleet) {
 		f.start(func() *engine.Rule { return rule(&engine.Pacer{Limit: 4, Queue: 500 * ms}) }, 0, -time.Minute)
 		between(f, "passes in five seconds", offer(f.replicas, 500, 10*ms).passed.Load(), 20, 23)

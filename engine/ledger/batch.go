@@ -3,7 +3,8 @@ package ledger
 import "slices"
 
 const (
-	// batchOps bounds the time for which one exchange occupies the store and the lock.
+	// batchOps bounds the time for which one exchange occupies the store and the
+	// lock. Jobs and reviews may each fill it once.
 	batchOps = 512
 	// The store reads a whole row for each op, so this many cells count as one op more.
 	cellsPerOp = 16
@@ -93,16 +94,10 @@ func (f *fleet) collect() {
 		}
 		return true
 	})
-	budget := batchOps
-	f.reviews = drain(f.reviews, func(a *account) bool {
-		if budget--; budget < 0 || b.full() || a.due > f.ticks {
-			return false
-		}
-		f.review(a)
-		return true
-	})
-	f.reviews, f.reviewed = append(f.reviews, f.reviewed...), f.reviewed[:0]
-	if (b.full() || budget < 0) && f.link.down == nil {
+	// Reviews have room of their own, or a steady crowd of jobs would starve them.
+	crowded := b.full()
+	b.weight = 0
+	if done := f.reviewDue(); (crowded || !done) && f.link.down == nil {
 		f.wake()
 	}
 }
@@ -157,30 +152,4 @@ func (f *fleet) askFunds(w *waiter, registers bool) (asked bool) {
 		b.add(&write.Op, party{a, w})
 	}
 	return asked
-}
-
-// review settles an account, and closes it if it has fallen out of use.
-func (f *fleet) review(a *account) {
-	b := &f.batch
-	if a.lease.reviews++; !a.active || a.lease.reviews >= leaseReviews || b.now-a.used > int64(leaseIdle) {
-		a.endLease()
-	}
-	keep := a.active || b.now-a.seen < int64(viewLife)
-	switch {
-	case f.link.down != nil:
-		keep = keep || len(a.owed) > 0 && b.now < a.expires
-		f.table.release(a.Key)
-	case a.watched || a.foreign && a.active || len(a.owed) > 0:
-		b.renew(a)
-		keep = true
-	}
-	if !keep {
-		delete(f.accounts, a.Key)
-		f.table.release(a.Key)
-		return
-	}
-	a.active, a.watched = false, false
-	a.changes, a.hits = [2]int64{0, a.changes[0]}, [2]int64{0, a.hits[0]}
-	a.due = f.ticks + reviewTicks
-	f.reviewed = append(f.reviewed, a)
 }

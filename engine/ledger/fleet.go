@@ -9,8 +9,7 @@ import (
 )
 
 const (
-	tick        = 25 * time.Millisecond
-	reviewTicks = 2 // every account is reviewed, and so mirrored, each 50 ms
+	tick = 25 * time.Millisecond
 
 	// exchangeTimeout is when a store that is merely slow counts as down.
 	exchangeTimeout = 500 * time.Millisecond
@@ -31,7 +30,6 @@ type fleet struct {
 	link     link
 	accounts map[Key]*account
 	reviews  []*account // every account, by when it is due
-	reviewed []*account // those on their way back into reviews
 	urgent   []*account
 	parked   []*waiter
 	ticks    uint64
@@ -49,11 +47,6 @@ func (f *fleet) wake() {
 	case f.work <- struct{}{}:
 	default:
 	}
-}
-
-func (f *fleet) schedule(a *account) {
-	a.due = f.ticks + reviewTicks
-	f.reviews = append(f.reviews, a)
 }
 
 // join takes one exchange to learn the store's time, and one to be counted.
