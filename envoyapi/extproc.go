@@ -29,10 +29,25 @@ type exchange struct {
 	ticket   engine.Ticket
 	headers  writer // the answer to its response headers
 	admitted time.Time
+	hasBody  bool
 
 	ending    ending
 	responded bool
 	latency   time.Duration // once it has responded
+}
+
+// outcome is how the request went, now that it is over.
+func (x *exchange) outcome(now time.Time) engine.Outcome {
+	e, latency := x.ending, x.latency
+	if !x.responded {
+		latency = now.Sub(x.admitted)
+	}
+	// Nothing says whether an upload was ever finished. To count the wait for an
+	// answer that never came would let a client open a breaker by stalling its own.
+	if x.hasBody && (!x.responded || e.local()) {
+		e.unsent = true
+	}
+	return e.outcome(latency)
 }
 
 // process is the ext_proc door. A stream spans one request. When we end it with
@@ -51,10 +66,7 @@ func (s *Server) process(stream grpc.ServerStream) error {
 	// The slot is free before the client has its response, and can ask again.
 	last := s.follow(stream, in, x)
 	if now := time.Now(); !x.ticket.Empty() {
-		if !x.responded {
-			x.latency = now.Sub(x.admitted)
-		}
-		s.finish(now, &x.ticket, x.ending.outcome(x.latency))
+		s.finish(now, &x.ticket, x.outcome(now))
 	}
 	if last == nil {
 		return nil
@@ -101,7 +113,9 @@ func (s *Server) admit(stream grpc.ServerStream, in inbox, message string) (*exc
 	}
 	c.out.b = c.out.b[:0]
 	c.writeResponseHeaders(rate)
-	return &exchange{ticket: c.decision.Ticket.Clone(), headers: writer{slices.Clone(c.out.b)}, admitted: time.Now()}, nil
+	return &exchange{
+		ticket: c.decision.Ticket.Clone(), headers: writer{slices.Clone(c.out.b)}, admitted: time.Now(), hasBody: c.http.hasBody,
+	}, nil
 }
 
 func (s *Server) messageTimeout(c *call) time.Duration {

@@ -20,6 +20,9 @@ const (
 	responseTrailers = procKind(delimited | 7)
 )
 
+// endOfStream is the field of an HttpHeaders that says that nothing follows them.
+const endOfStream = varint | 3
+
 // answer is the field of the ProcessingResponse that answers the kind.
 func (k procKind) answer() protowire.Number { return protowire.Number(uint32(k)) - 1 }
 
@@ -32,7 +35,7 @@ func readProcRequest(message string, h *httpRequest) (isHTTP bool, err error) {
 	for r.next() {
 		switch r.tag {
 		case tag(requestHeaders):
-			isHTTP = true
+			isHTTP, h.hasBody = true, r.at(endOfStream).number == 0
 			list := r.at(delimited | 1)
 			h.Headers = readHeaders(&list, h.Headers)
 			r.leave(&list)
@@ -79,7 +82,7 @@ func readProcMessage(message string, e *ending) (m procMessage, err error) {
 			m = procMessage{kind: kind, last: true}
 			if kind == responseHeaders {
 				e.status, _ = strconv.Atoi(valueOf(headers, ":status"))
-				m.last = r.at(varint|3).number != 0 // end_of_stream
+				m.last = r.at(endOfStream).number != 0
 				m.serviceTime = valueOf(headers, "x-envoy-upstream-service-time")
 			}
 		case kind >= requestHeaders && kind < responseTrailers:

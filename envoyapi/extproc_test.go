@@ -148,6 +148,35 @@ func TestProcLatencyLeavesOutWhatTheClientTakes(t *testing.T) {
 	})
 }
 
+func TestProcBlamesAnUnansweredUploadOnlyIfEnvoyDoes(t *testing.T) {
+	const rules = byUser + `descriptors: [{key: user, degrade: [{slow_ratio: 0.1, slow_after: 1s, min_requests: 1, window: 1h}]}]`
+	withRules(t, rules, func(t *testing.T, f *fixture) {
+		// stalled ends with Envoy's own reply, or without a status with the client's leaving.
+		stalled := func(status, attributes string) {
+			p, upload := f.openProc(), sampleProcRequest(t, "u")
+			upload.GetRequestHeaders().EndOfStream = false
+			if answer := p.ask(upload); answer.GetRequestHeaders() == nil {
+				t.Fatalf("got %v, want the request admitted", answer)
+			}
+			time.Sleep(2 * time.Second)
+			if status != "" {
+				reply := sampleProcResponse(t, ":status", status)
+				reply.Attributes = procAttributes(t, `"upstream.request_attempt_count": 1, `+attributes)
+				p.ask(reply)
+			}
+			if err := p.CloseSend(); err != nil {
+				t.Fatal(err)
+			}
+			p.expectEnd()
+		}
+		stalled("", "")
+		stalled("408", `"response.flags": 65536, "response.code_details": "stream_idle_timeout"`)
+		stalled("504", `"response.flags": 4, "response.code_details": "response_timeout"`)
+		f.expectMetric(`outcomes_total{result="unsent"} 2`)
+		f.expectProcRefusal("breaker_open")
+	})
+}
+
 func TestStopLetsAProcStreamFinishOrEndsItWithOK(t *testing.T) {
 	withRules(t, roomyBreaker, func(t *testing.T, f *fixture) {
 		short, endless := f.begun(), f.begun()

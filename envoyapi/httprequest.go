@@ -24,6 +24,7 @@ const (
 // descriptors, so the rules' authz block builds them from this.
 type httpRequest struct {
 	descriptors.Attributes
+	hasBody bool // only ext_proc says
 	mapping descriptors.Mapping
 }
 

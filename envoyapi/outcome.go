@@ -30,7 +30,7 @@ type ending struct {
 	grpcStatus string
 	details    string // empty if Envoy does not say
 	flags      uint64
-	unsent     bool // the upstream never had the request
+	unsent     bool // the upstream is not known to have had the whole request
 }
 
 // local reports whether Envoy, not the upstream, ended the request.

@@ -2,6 +2,7 @@ package doors
 
 import (
 	"maps"
+	"io"
 	"net/http"
 	"slices"
 	"strconv"
@@ -141,6 +142,32 @@ descriptors:
 		if res := s.get("/", "x-tenant", "hung"); !broken(res) {
 			t.Errorf("after a slow abort: status %d, want an open breaker", res.Status)
 		}
+	})
+}
+
+func TestAStalledUploadOpensNoBreaker(t *testing.T) {
+	t.Parallel()
+	const rules = shop + `
+descriptors: [{key: tenant, degrade: [{slow_ratio: 0.1, slow_after: 500ms, min_requests: 1, window: 10m, open_for: 10m}]}]
+`
+	each(t, allDoors(), func(t *testing.T, door string) {
+		s := start(t, door, rules)
+		body, sender := io.Pipe()
+		req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+s.envoy.Addr, body)
+		if err != nil {
+			t.Fatal(err)
+		}
+		req.Header.Set(rig.HoldHeader, "yes")
+		go func() {
+			if res, err := s.client.Do(req); err == nil {
+				res.Body.Close()
+			}
+		}()
+		rig.Eventually(t, "the upload to reach the upstream", func() bool { return len(s.upstream.Arrivals()) > 0 })
+		s.get("/", "x-tenant", "clock", rig.DelayHeader, "600ms")
+		sender.CloseWithError(io.ErrUnexpectedEOF)
+		s.limiter.AwaitMetric(2, outcomes)
+		s.want(t, http.StatusOK, "/")
 	})
 }
 
