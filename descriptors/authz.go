@@ -134,7 +134,7 @@ func (m *Mapping) take(src *source, a *Attributes) {
 func (m *Mapping) read(src *source, a *Attributes) (value string, present bool) {
 	switch src.kind {
 	case fromHeader:
-		return joined(a.Headers, src.name)
+		return first(a.Headers, src.name)
 	case fromContext:
 		return joined(a.Context, src.name)
 	case fromJWT:
@@ -165,6 +165,17 @@ func (m *Mapping) rewritten(original string) string {
 		return original[:n]
 	}
 	return string(m.scratch)
+}
+
+// first returns the first value of a name, as Envoy's rate limit actions do. With
+// the values joined, a client could repeat a header to get a fresh count each time.
+func first(entries []Entry, name string) (string, bool) {
+	for _, e := range entries {
+		if e.Key == name {
+			return e.Value, true
+		}
+	}
+	return "", false
 }
 
 // joined returns the values of a name with commas between them, as Envoy's default encoding has them.

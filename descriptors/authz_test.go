@@ -37,7 +37,7 @@ func TestSources(t *testing.T) {
 		Context: []Entry{{"route", "r"}}, Claims: []Entry{{"org.id", "7"}},
 	}
 	m := mapped(set, "", a)
-	want := `path=/b,method=POST,host=shop.example.com remote_address=192.0.2.1,principal=spiffe://x user="\xe9",header.twice="1,2"` +
+	want := `path=/b,method=POST,host=shop.example.com remote_address=192.0.2.1,principal=spiffe://x user="\xe9",header.twice=1` +
 		" query.q=café noir,context.route=r,jwt.org.id=7 plan=free,blank=none,via=web"
 	if m.String() != want || !slices.Equal(m.Missing, []string{"header.absent"}) || m.Request.Domain != "d" {
 		t.Errorf("got  %s, missing %q\nwant %s", m, m.Missing, want)

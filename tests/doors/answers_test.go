@@ -111,6 +111,7 @@ descriptors:
 
 		s.want(t, http.StatusOK, "/", "x-tenant", "t\xff")
 		s.want(t, http.StatusTooManyRequests, "/", "x-tenant", "t\xff")
+		s.want(t, http.StatusTooManyRequests, "/", "x-tenant", "t\xff", "x-tenant", "decoy")
 	})
 }
 
