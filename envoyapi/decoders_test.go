@@ -84,7 +84,7 @@ func claimsOf(m *corev3.Metadata) (claims []descriptors.Entry) {
 				}
 				add(strings.Join(items, ","))
 			case *structpb.Value_StructValue:
-				if depth < maxClaimDepth {
+				if depth < maxClaimDepth && len(prefix+name) < maxClaimPrefix {
 					walk(prefix+name+".", v.StructValue, depth+1)
 				}
 			}

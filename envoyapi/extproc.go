@@ -80,8 +80,8 @@ func (s *Server) admit(stream grpc.ServerStream, in inbox, message string) (*exc
 	c := s.take(metrics.ExtProc)
 	defer s.release(c)
 	s.begin(c)
-	c.followed = true
-	isHTTP, err := readProcRequest(message, &c.http)
+	c.in, c.followed = message, true
+	isHTTP, err := readProcRequest(c.in, &c.http)
 	if err != nil {
 		s.Metrics.BadRequest(c.door, causeOf(err))
 		return nil, status.Error(codes.InvalidArgument, err.Error())

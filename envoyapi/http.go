@@ -57,7 +57,10 @@ func (s *Server) json(w http.ResponseWriter, r *http.Request) {
 	}
 	s.begin(c)
 	if err == nil {
-		err = ParseJSON(body, &c.request)
+		c.in, err = wireOfJSON(body)
+	}
+	if err == nil {
+		err = readRequest(c.in, &c.request)
 	}
 	if err != nil {
 		s.Metrics.BadRequest(c.door, causeOf(err))

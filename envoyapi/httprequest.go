@@ -16,8 +16,10 @@ const (
 	domainKey = "domain"
 	// jwtNamespace is where Envoy's JWT filter leaves what it has verified.
 	jwtNamespace = "envoy.filters.http.jwt_authn"
-	// maxClaimDepth bounds how far into nested claims a token can lead us.
-	maxClaimDepth = 8
+	// A nested claim's name repeats those around it. Without these bounds, a token
+	// with many claims under one long name would take time and memory by its square.
+	maxClaimDepth  = 8
+	maxClaimPrefix = 256
 )
 
 // An httpRequest is what ext_authz and ext_proc say of a request. They bring no
@@ -108,7 +110,7 @@ func (h *httpRequest) addClaims(prefix string, object reader, depth int) {
 	for name, value := range object.members() {
 		if text, ok := claimText(value); ok {
 			h.Claims = append(h.Claims, descriptors.Entry{Key: prefix + name, Value: text})
-		} else if depth < maxClaimDepth {
+		} else if depth < maxClaimDepth && len(prefix)+len(name) < maxClaimPrefix {
 			h.addClaims(prefix+name+".", value.at(structValue), depth+1)
 		}
 	}

@@ -33,15 +33,21 @@ func causeOf(err error) string {
 // ParseJSON reads a RateLimitRequest in protobuf's JSON form into req, whose
 // slices it reuses. It fails for whatever the gRPC door calls malformed.
 func ParseJSON(text []byte, req *descriptors.Request) error {
-	var message ratelimitv3.RateLimitRequest
-	if err := protojson.Unmarshal(text, &message); err != nil {
-		return err
-	}
-	wire, err := proto.Marshal(&message)
+	wire, err := wireOfJSON(text)
 	if err != nil {
 		return err
 	}
-	return readRequest(string(wire), req)
+	return readRequest(wire, req)
+}
+
+// wireOfJSON encodes a RateLimitRequest as the gRPC door would receive it.
+func wireOfJSON(text []byte) (string, error) {
+	var message ratelimitv3.RateLimitRequest
+	if err := protojson.Unmarshal(text, &message); err != nil {
+		return "", err
+	}
+	wire, err := proto.Marshal(&message)
+	return string(wire), err
 }
 
 // readRequest decodes a RateLimitRequest. Of too many descriptors or entries it
