@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+
 	"github.com/ext-limiter/ext-limiter/internal/redistest"
 	"github.com/ext-limiter/ext-limiter/tests/rig"
 )
@@ -77,6 +79,28 @@ func TestLimitsHoldThroughAnOutage(t *testing.T) {
 			stop().wantNoFailure(t)
 			f.wantExact()
 		})
+	}
+}
+
+func TestCallsAreAnsweredInTimeFromTheMomentRedisFreezes(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	f := startFleet(t, 1, fleetRules, server.URL())
+	f.callers[0].remaining("7=other") // connects
+	server.Freeze()
+	admitted := 0
+	for i := range 100 {
+		// Shorter than the Redis client's own timeouts, and long enough for a busy machine.
+		res, err := f.callers[0].send(1500*time.Millisecond, 1, "7=frozen")
+		if err != nil {
+			t.Fatalf("call %d: %v", i, err)
+		}
+		if res.GetOverallCode() == rls.RateLimitResponse_OK {
+			admitted++
+		}
+	}
+	if admitted != 7 {
+		t.Errorf("admitted %d at a limit of 7", admitted)
 	}
 }
 
