@@ -36,7 +36,7 @@ func main() {
 	parser := newParser(new(cli))
 	command, err := parser.Parse(os.Args[1:])
 	if err != nil {
-		parser.Fatalf("%s; see --help", withoutPasswords(err))
+		parser.Fatalf("%s (see --help)", withoutPasswords(err))
 	}
 	if err := command.Run(); err != nil {
 		// With no prefix, so that editors can follow a file:line:column.
