@@ -34,7 +34,11 @@ Examples:
 
 func main() {
 	parser := newParser(new(cli))
-	command, err := parser.Parse(os.Args[1:])
+	args := os.Args[1:]
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	command, err := parser.Parse(args)
 	if err != nil {
 		parser.Fatalf("%s (see --help)", withoutPasswords(err))
 	}

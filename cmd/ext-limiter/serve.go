@@ -77,7 +77,7 @@ func (c *serveCmd) Validate() error {
 	case len(c.TLSClientSAN) > 0 && c.TLSClientCA == "":
 		return errors.New("--tls-client-san needs --tls-client-ca")
 	}
-	return nil
+	return c.uncarried(os.Getenv)
 }
 
 func (c *serveCmd) Run() error {
