@@ -143,11 +143,11 @@ func (m *Mapping) read(src *source, a *Attributes) (value string, present bool) 
 		return queryValue(a.Path, src.name)
 	case fromPath:
 		m.scratch = appendNormalPath(m.scratch[:0], a.Path)
-		value = m.rewritten(a.Path)
+		value = rewritten(a.Path, m.scratch)
 	case fromRemoteAddress:
 		if text, addr := remoteAddress(a, src.hops); addr.IsValid() {
 			m.scratch = addr.AppendTo(m.scratch[:0])
-			value = m.rewritten(text)
+			value = rewritten(text, m.scratch)
 		}
 	case fromMethod:
 		value = strings.ToUpper(a.Method)
@@ -157,14 +157,6 @@ func (m *Mapping) read(src *source, a *Attributes) (value string, present bool) 
 		value = a.Principal
 	}
 	return value, value != ""
-}
-
-// rewritten returns the scratch as a string: a part of original if it can, which saves a copy.
-func (m *Mapping) rewritten(original string) string {
-	if n := len(m.scratch); n <= len(original) && original[:n] == string(m.scratch) {
-		return original[:n]
-	}
-	return string(m.scratch)
 }
 
 // first returns the first value of a name, as Envoy's rate limit actions do. With

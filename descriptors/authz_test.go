@@ -122,6 +122,25 @@ func TestNoSpellingOfAPathDodgesItsRule(t *testing.T) {
 		"/login?x=1", "/login#x", "//login", "/./login", "/a/../login", "/../../login", "/%6c%6Fgin", "/a/%2e%2E/login", "/a/.%2e//login", `/a\..\login`, "login",
 	} {
 		l.expect(&mapped(set, "", Attributes{Path: target}).Request, "-")
+		l.expect(&Request{Domain: "d", Descriptors: []Descriptor{{Entries: []Entry{{PathKey, target}}}}}, "-")
+	}
+}
+
+func TestOnlyThePathKeyIsNormalised(t *testing.T) {
+	set := load(t, "descriptors: [{key: path, value: '/jobs:run', flow: [{limit: 0}]}]")
+	l := newLimiter(t, set)
+	l.send("limiter.path=/jobs%3Arun", "-")
+	l.send("path=/jobs%3Arun", "+")
+
+	req, m := request(t, "a=1"), new(Match)
+	if n := testing.AllocsPerRun(10, func() {
+		req.Descriptors[0].Entries[0] = Entry{PathKey, "/jobs:run?now"}
+		set.Match(req, m)
+	}); n != 0 || !m.Results[0].Matched {
+		t.Errorf("%v allocations, matched: %t", n, m.Results[0].Matched)
+	}
+	if _, err := parse("domain: d\ndescriptors: [{key: limiter.path}]"); err == nil || !strings.Contains(err.Error(), "write key: path") {
+		t.Errorf("an entry that can never match: got %v", err)
 	}
 }
 

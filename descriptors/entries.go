@@ -46,6 +46,8 @@ func (d *draft) place(parent, n *node, subject []byte, text *entryText) []byte {
 		d.fault(text.Key.At, "key is empty; name the descriptor key that the entry is for")
 	case describesCall(key):
 		d.fault(text.Key.At, "%s describes the whole call and is never matched; use origin, entrance or reserve in a flow rule", key)
+	case key == PathKey:
+		d.fault(text.Key.At, "%s is matched as path; write key: path", key)
 	}
 
 	p, step, ok := d.selector(text)

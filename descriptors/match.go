@@ -47,7 +47,7 @@ type Result struct {
 // Several may own the entry of a named resource; none owns that of system.
 func (r *Result) Owns(entry int) bool { return entry+1 == r.own || entry+1 == r.named }
 
-// Match fills m with the call that req makes.
+// Match fills m with the call that req makes. It changes req only at a [PathKey].
 func (s *Set) Match(req *Request, m *Match) {
 	m.Call = engine.Call{Entries: m.Call.Entries[:0]}
 	m.Results = slices.Grow(m.Results[:0], len(req.Descriptors))[:len(req.Descriptors)]
@@ -56,7 +56,7 @@ func (s *Set) Match(req *Request, m *Match) {
 	if m.Domain, m.PastLimit = s.byName[req.Domain], req.Oversize(); m.Domain == nil || m.PastLimit != "" {
 		return
 	}
-	m.readCall(req)
+	m.readOwnKeys(req)
 
 	hits := uint64(max(req.Hits, 1))
 	var asks, settles bool // some descriptor asks for admission; some only reads or refunds
@@ -90,11 +90,15 @@ func (s *Set) Match(req *Request, m *Match) {
 	}
 }
 
-// readCall takes in the entries that describe the whole call. The first origin and entrance count.
-func (m *Match) readCall(req *Request) {
+// readOwnKeys takes in the entries whose keys are the limiter's. The first origin and entrance count.
+func (m *Match) readOwnKeys(req *Request) {
 	for i := range req.Descriptors {
-		for _, e := range req.Descriptors[i].Entries {
+		entries := req.Descriptors[i].Entries
+		for j, e := range entries {
 			switch e.Key {
+			case PathKey:
+				m.subject = appendNormalPath(m.subject[:0], e.Value)
+				entries[j] = Entry{"path", rewritten(e.Value, m.subject)}
 			case OriginKey:
 				m.Call.Origin = cmp.Or(m.Call.Origin, e.Value)
 			case EntranceKey:

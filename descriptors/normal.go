@@ -8,6 +8,14 @@ import (
 	"strings"
 )
 
+// rewritten returns normal as a string: a part of original if it can, which saves a copy.
+func rewritten(original string, normal []byte) string {
+	if n := len(normal); n <= len(original) && original[:n] == string(normal) {
+		return original[:n]
+	}
+	return string(normal)
+}
+
 // appendNormalPath appends the one spelling of a request's path to b, which must
 // be empty: no query, dot segments or repeated slashes, and escapes only where a
 // path needs them, in upper case. An escaped slash stays one.

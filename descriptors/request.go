@@ -35,6 +35,11 @@ const (
 	ReportKey   = "limiter.report"
 )
 
+// PathKey is the key of an entry that holds a request's path as its client spelt
+// it. [Set.Match] rewrites the entry to the key "path" and the one spelling that
+// the authz source of that name has.
+const PathKey = "limiter.path"
+
 func describesCall(key string) bool {
 	return key == OriginKey || key == EntranceKey || key == PriorityKey || key == ReportKey
 }

@@ -43,8 +43,8 @@ static_resources:
                       failure_mode_deny: false
                       enable_x_ratelimit_headers: DRAFT_VERSION_03
                       rate_limits:
-                        # The path without its query: with the :path header, ?x would dodge a rule.
-                        - actions: [{generic_key: {descriptor_key: path, descriptor_value: "%PATH(NQ:PATH)%"}}]
+                        # Rules see limiter.path as path, in one spelling: otherwise %3A for : would dodge them.
+                        - actions: [{generic_key: {descriptor_key: limiter.path, descriptor_value: "%PATH(NQ:PATH)%"}}]
                         - actions: [{generic_key: {descriptor_key: tenant, descriptor_value: "%REQ(x-tenant)%", default_value: anonymous}}]
                         - actions: [{request_headers: {descriptor_key: limiter.priority, header_name: x-priority}}]
                   - name: envoy.filters.http.router

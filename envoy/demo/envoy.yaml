@@ -37,7 +37,7 @@ static_resources:
                       timeout: 4s
                       enable_x_ratelimit_headers: DRAFT_VERSION_03
                       rate_limits:
-                        - actions: [{generic_key: {descriptor_key: path, descriptor_value: "%PATH(NQ:PATH)%"}}]
+                        - actions: [{generic_key: {descriptor_key: limiter.path, descriptor_value: "%PATH(NQ:PATH)%"}}]
                         # Only requests that name a user, so that the tour's other steps are free of that limit.
                         - actions: [{request_headers: {descriptor_key: user, header_name: x-user}}]
                   - name: envoy.filters.http.router

@@ -43,13 +43,13 @@ spec:
         value:
           rate_limits:
             - actions: [{remote_address: {}}]
-            # The path without its query: with the :path header, ?x would dodge a rule.
+            # Rules see limiter.path as path, in one spelling: otherwise // or %3A would dodge them.
             - actions:
                 - extension:
                     name: envoy.rate_limit_descriptors.expr
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor
-                      descriptor_key: path
+                      descriptor_key: limiter.path
                       text: request.url_path
 
     # The filter answers every refusal with 429. This makes an open breaker's a 503.

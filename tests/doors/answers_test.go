@@ -99,12 +99,13 @@ func TestNoSpellingOfARequestDodgesItsRule(t *testing.T) {
 	const rules = shop + `
 descriptors:
   - {key: path, value: /login, flow: [{limit: 1, per: 1h}]}
+  - {key: path, value: "/caf%C3%A9:open", flow: [{limit: 0}]}
   - {key: tenant, value: t*, flow: [{limit: 1, per: 1h}]}
 `
 	each(t, allDoors(), func(t *testing.T, door string) {
 		s := start(t, door, rules)
 		s.want(t, http.StatusOK, "/login")
-		for _, path := range []string{"/login?x=1", "//login", "/a/../login", "/%6cogin"} {
+		for _, path := range []string{"/login?x=1", "//login", "/a/../login", "/%6cogin", "/caf%c3%a9:open", "/caf%C3%A9%3Aopen"} {
 			s.want(t, http.StatusTooManyRequests, path)
 		}
 		s.want(t, http.StatusTooManyRequests, "/login", "user-agent", "\xff\xfe")
