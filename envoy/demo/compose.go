@@ -6,7 +6,7 @@ import (
 	"os"
 	"slices"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 )
 
 // service is the part of a compose service that a plain process can honour.
