@@ -59,12 +59,11 @@ func (s *service) reload(rules string) {
 func (s *service) call(n int, texts ...string) {
 	request := descriptors.Request{Domain: "shop"}
 	for _, text := range texts {
-		var d descriptors.Descriptor
-		for entry := range strings.SplitSeq(text, ",") {
-			key, value, _ := strings.Cut(entry, "=")
-			d.Entries = append(d.Entries, descriptors.Entry{Key: key, Value: value})
+		entries, err := descriptors.ParseDescriptor(text)
+		if err != nil {
+			s.t.Fatal(err)
 		}
-		request.Descriptors = append(request.Descriptors, d)
+		request.Descriptors = append(request.Descriptors, descriptors.Descriptor{Entries: entries})
 	}
 	for range n {
 		s.send(request)

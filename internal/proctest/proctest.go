@@ -52,9 +52,6 @@ func Start(t testing.TB, cmd *exec.Cmd) *Process {
 	return p
 }
 
-// PID returns the process id.
-func (p *Process) PID() int { return p.cmd.Process.Pid }
-
 // Log returns all that the process has written.
 func (p *Process) Log() string {
 	text, err := os.ReadFile(p.logPath)
