@@ -134,7 +134,8 @@ func (m *Mapping) take(src *source, a *Attributes) {
 func (m *Mapping) read(src *source, a *Attributes) (value string, present bool) {
 	switch src.kind {
 	case fromHeader:
-		return first(a.Headers, src.name)
+		// As in Envoy's rate limit actions. Were repeats joined, each decoy would get a fresh count.
+		return FirstValue(a.Headers, src.name)
 	case fromContext:
 		return joined(a.Context, src.name)
 	case fromJWT:
@@ -157,17 +158,6 @@ func (m *Mapping) read(src *source, a *Attributes) (value string, present bool) 
 		value = a.Principal
 	}
 	return value, value != ""
-}
-
-// first returns the first value of a name, as Envoy's rate limit actions do. With
-// the values joined, a client could repeat a header to get a fresh count each time.
-func first(entries []Entry, name string) (string, bool) {
-	for _, e := range entries {
-		if e.Key == name {
-			return e.Value, true
-		}
-	}
-	return "", false
 }
 
 // joined returns the values of a name with commas between them, as Envoy's default encoding has them.

@@ -27,6 +27,16 @@ type Descriptor struct {
 // Entry is one level of a descriptor.
 type Entry struct{ Key, Value string }
 
+// FirstValue returns the value of the first entry with that key, if there is one.
+func FirstValue(entries []Entry, key string) (string, bool) {
+	for _, e := range entries {
+		if e.Key == key {
+			return e.Value, true
+		}
+	}
+	return "", false
+}
+
 // The keys of entries that describe the whole call. Matching skips them.
 const (
 	OriginKey   = "limiter.origin"
