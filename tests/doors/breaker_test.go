@@ -1,8 +1,8 @@
 package doors
 
 import (
-	"maps"
 	"io"
+	"maps"
 	"net/http"
 	"slices"
 	"strconv"
