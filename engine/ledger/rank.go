@@ -4,15 +4,14 @@ import "cmp"
 
 // rankOf says how much would be lost by forgetting a row that op has just changed.
 func rankOf(op *Op, cells Cells) uint8 {
-	used, limit := cells.Sum(op.From)-op.Floor, op.Cap-op.Floor
+	limit := op.Cap - op.Floor
 	switch {
 	case op.Pinned:
 		return rankPinned
-	case limit <= 0 || used <= limit/rankFull:
+	case limit <= 0:
 		return 0
-	case used >= limit:
-		return rankFull
 	}
+	used := min(max(cells.Sum(op.From)-op.Floor, 0), limit)
 	return uint8(rankFull * float64(used) / float64(limit))
 }
 
