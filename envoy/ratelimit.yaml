@@ -2,12 +2,6 @@
 # Envoy builds the descriptors. See docs/envoy.md.
 # The rules trust x-tenant and x-priority: have your authentication set them, not the client.
 
-# Lets a descriptor_value hold %...% operators.
-layered_runtime:
-  layers:
-    - name: static
-      static_layer: {envoy.reloadable_features.enable_formatter_for_ratelimit_action_descriptor_value: true}
-
 admin:
   address: {socket_address: {address: 127.0.0.1, port_value: 9901}}
 
@@ -44,8 +38,16 @@ static_resources:
                       enable_x_ratelimit_headers: DRAFT_VERSION_03
                       rate_limits:
                         # Rules see limiter.path as path, in one spelling: otherwise %3A for : would dodge them.
-                        - actions: [{generic_key: {descriptor_key: limiter.path, descriptor_value: "%PATH(NQ:PATH)%"}}]
-                        - actions: [{generic_key: {descriptor_key: tenant, descriptor_value: "%REQ(x-tenant)%", default_value: anonymous}}]
+                        - actions:
+                            - extension:
+                                name: envoy.rate_limit_descriptors.expr
+                                typed_config:
+                                  "@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor
+                                  descriptor_key: limiter.path
+                                  text: request.url_path
+                        - actions: [{request_headers: {descriptor_key: tenant, header_name: x-tenant}}]
+                        # A missing header drops its descriptor, so those requests get one of their own.
+                        - actions: [{header_value_match: {descriptor_key: tenant, descriptor_value: anonymous, expect_match: false, headers: [{name: x-tenant, present_match: true}]}}]
                         - actions: [{request_headers: {descriptor_key: limiter.priority, header_name: x-priority}}]
                   - name: envoy.filters.http.router
                     typed_config:

@@ -17,11 +17,18 @@ const upstreamFailures = 1<<1 | // no_healthy_upstream
 	1<<4 | // upstream_remote_reset
 	1<<5 | // upstream_connection_failure
 	1<<6 | // upstream_connection_termination
-	1<<7 | // upstream_overflow
+	upstreamOverflow |
 	1<<23 | // upstream_protocol_error
 	1<<26 // dns_resolution_failure
 
-const grpcStatusHeader = "grpc-status"
+// upstreamOverflow is Envoy's own circuit breaker. It is also set when only a
+// retry was denied, and then the upstream's answer stands.
+const upstreamOverflow = 1 << 7
+
+const (
+	grpcStatusHeader = "grpc-status"
+	viaUpstream      = "via_upstream" // the details of a response that Envoy only relayed
+)
 
 // An ending is how Envoy says that a request ended, in its access log or on an
 // ext_proc stream.
@@ -34,10 +41,14 @@ type ending struct {
 }
 
 // local reports whether Envoy, not the upstream, ended the request.
-func (e *ending) local() bool { return e.details != "" && e.details != "via_upstream" }
+func (e *ending) local() bool { return e.details != "" && e.details != viaUpstream }
 
 func (e *ending) outcome(latency time.Duration) engine.Outcome {
-	blamed := e.flags&upstreamFailures != 0
+	blame := e.flags & upstreamFailures
+	if e.details == viaUpstream {
+		blame &^= upstreamOverflow
+	}
+	blamed := blame != 0
 	if e.unsent && !blamed {
 		return engine.Outcome{Unsent: true}
 	}

@@ -1,10 +1,5 @@
 # The demo's Envoy: ../ratelimit.yaml, which explains the settings, in front of two replicas.
 
-layered_runtime:
-  layers:
-    - name: static
-      static_layer: {envoy.reloadable_features.enable_formatter_for_ratelimit_action_descriptor_value: true}
-
 admin:
   address: {socket_address: {address: 127.0.0.1, port_value: 9901}}
 
@@ -37,7 +32,13 @@ static_resources:
                       timeout: 4s
                       enable_x_ratelimit_headers: DRAFT_VERSION_03
                       rate_limits:
-                        - actions: [{generic_key: {descriptor_key: limiter.path, descriptor_value: "%PATH(NQ:PATH)%"}}]
+                        - actions:
+                            - extension:
+                                name: envoy.rate_limit_descriptors.expr
+                                typed_config:
+                                  "@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor
+                                  descriptor_key: limiter.path
+                                  text: request.url_path
                         # Only requests that name a user, so that the tour's other steps are free of that limit.
                         - actions: [{request_headers: {descriptor_key: user, header_name: x-user}}]
                   - name: envoy.filters.http.router
