@@ -6,8 +6,12 @@ import (
 	"os"
 	"regexp"
 	"runtime/debug"
+	"strconv"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/ext-limiter/ext-limiter/engine"
+	"github.com/ext-limiter/ext-limiter/envoyapi"
 )
 
 // version is set by the linker in a release build.
@@ -55,8 +59,11 @@ func newParser(c *cli) *kong.Kong {
 		kong.Description(description),
 		kong.DefaultEnvars("EXT_LIMITER"),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
-		kong.Vars{"version": "ext-limiter " + buildVersion()},
-		serveDefaults(),
+		kong.Vars{
+			"version":  "ext-limiter " + buildVersion(),
+			"max_keys": strconv.Itoa(engine.DefaultMaxKeys),
+			"max_held": strconv.Itoa(envoyapi.DefaultMaxHeld),
+		},
 	)
 }
 

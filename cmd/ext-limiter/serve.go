@@ -8,11 +8,8 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"strconv"
 	"syscall"
 	"time"
-
-	"github.com/alecthomas/kong"
 
 	"github.com/ext-limiter/ext-limiter/descriptors"
 	"github.com/ext-limiter/ext-limiter/engine"
@@ -40,7 +37,7 @@ type serveCmd struct {
 	TLSClientCA  string   `name:"tls-client-ca" placeholder:"FILE" group:"TLS on the gRPC port" help:"Demand client certificates signed by these PEM authorities. Turns /json off."`
 	TLSClientSAN []string `name:"tls-client-san" placeholder:"NAME" group:"TLS on the gRPC port" help:"Let in only clients whose certificate has one of these DNS or URI names."`
 
-	MaxKeys int `default:"4000000" group:"Limits" help:"Most keys kept in memory. Past it, those that matter least are forgotten."`
+	MaxKeys int `default:"${max_keys}" group:"Limits" help:"Most keys kept in memory. Past it, those that matter least are forgotten."`
 	MaxHeld int `default:"${max_held}" group:"Limits" help:"Most calls waiting at once. Past it, a call that would wait is refused."`
 
 	Drain time.Duration `default:"2s" group:"Stopping" help:"How long readiness fails, with calls still answered, before the ports close."`
@@ -48,10 +45,6 @@ type serveCmd struct {
 
 	LogFormat string     `default:"text" enum:"text,json" group:"Log" help:"One of text and json."`
 	LogLevel  slog.Level `default:"info" group:"Log" help:"One of debug, info, warn and error."`
-}
-
-func serveDefaults() kong.Vars {
-	return kong.Vars{"max_held": strconv.Itoa(envoyapi.DefaultMaxHeld)}
 }
 
 func (*serveCmd) Help() string {
