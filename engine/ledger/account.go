@@ -19,6 +19,8 @@ const (
 	hotChanges = 8
 	// The last hits under a limit are never leased, so that all of them get used.
 	unleasedRoom = 64
+	// All replicas' leases together take at most one part in this many of the room.
+	roomPerLease = 8
 	// A lease is sized for about this many reviews, and handed back after them.
 	leaseReviews = 5
 	// It goes back sooner if a review finds it unused for this long.
@@ -30,7 +32,7 @@ const (
 type account struct {
 	Row
 	seen    int64 // when the view was asked for
-	used    int64
+	used    int64 // when a transaction last touched the row
 	expires int64 // when what is owed no longer matters
 	cells   int   // how many the store last had
 	lease   lease
@@ -65,7 +67,7 @@ func (a *account) leaseSize(op *Op, used, replicas int64) int64 {
 		return 0
 	}
 	demand := (a.hits[0] + a.hits[1]) * leaseReviews * 2 / 3
-	return max(min(demand, (op.Cap-used-op.Want-unleasedRoom)/(8*replicas)), 0)
+	return max(min(demand, (op.Cap-used-op.Want-unleasedRoom)/(roomPerLease*replicas)), 0)
 }
 
 func (a *account) endLease() {

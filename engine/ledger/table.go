@@ -95,7 +95,8 @@ func (t *table) apply(op *Op, now int64) {
 		cells = append(t.narrow[:0], cells...)
 	}
 	cells, _, _ = op.Apply(cells)
-	if r = t.store(r, &op.Row, cells, now); r == 0 || op.Want < 0 && op.Cap <= op.Floor {
+	undoes := op.Want < 0 && op.Cap <= op.Floor // and so brings no limit to rank by
+	if r = t.store(r, &op.Row, cells, now); r == 0 || undoes {
 		return
 	}
 	if rank := rankOf(op, cells); rank != t.row(r).rank {

@@ -47,7 +47,7 @@ func (tx *Tx) begin(now int64, earmarks []earmark, impatient bool) *Tx {
 	return tx
 }
 
-func (tx *Tx) shares(row *Row) bool { return tx.fleet != nil && row.Share != Local }
+func (tx *Tx) shares(share Share) bool { return tx.fleet != nil && share != Local }
 
 // Grace is how long cells must be kept past their use, for the sake of jobs
 // that are run again as of their arrival and of replicas whose ops come late.
@@ -61,12 +61,12 @@ func (tx *Tx) Grace() time.Duration {
 // Apart reports whether other replicas use rows of this kind, and the store is
 // down, so that what they learn does not arrive here.
 func (tx *Tx) Apart(share Share) bool {
-	return tx.fleet != nil && share != Local && tx.fleet.link.down != nil && tx.fleet.link.replicas > 1
+	return tx.shares(share) && tx.fleet.link.down != nil && tx.fleet.link.replicas > 1
 }
 
 // Read returns a row as it was before this transaction.
 func (tx *Tx) Read(row *Row) Cells {
-	if tx.shares(row) {
+	if tx.shares(row.Share) {
 		a := tx.fleet.account(row, tx.Now)
 		a.watched = true
 		tx.needView(a, viewLife)
@@ -111,7 +111,7 @@ func (tx *Tx) Take(op *Op) Taken {
 	}
 	t.Used = max(t.Used, op.Floor)
 	t.OK = op.Want <= op.Cap-t.Used
-	if tx.shares(&op.Row) {
+	if tx.shares(op.Share) {
 		tx.takeShared(op, pending, &t)
 	} else if t.OK {
 		tx.Post(op)
@@ -215,7 +215,7 @@ func (tx *Tx) shed() []earmark {
 func (tx *Tx) commit() {
 	for i := range tx.writes {
 		w := &tx.writes[i]
-		if tx.shares(&w.Row) {
+		if tx.shares(w.Share) {
 			tx.fleet.book(w, tx.Now)
 		}
 		tx.table.apply(&w.Op, tx.Now)
