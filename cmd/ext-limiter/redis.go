@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/url"
 
 	"github.com/redis/go-redis/v9/logging"
 
@@ -14,6 +15,8 @@ import (
 type redisFlags struct {
 	URL    string `name:"redis" placeholder:"URL" help:"Share state through this Redis: redis://, redis+sentinel://, redis+cluster:// or unix://, and rediss for TLS. If it has a password, use the variable."`
 	Prefix string `name:"redis-prefix" default:"ext-limiter" help:"Start of every Redis key. Replicas with the same prefix share their limits."`
+
+	Password string `name:"redis-password" placeholder:"TEXT" help:"Redis's password as it is, in place of one in the URL. Use the variable."`
 
 	TLSCA   string `name:"redis-tls-ca" placeholder:"FILE" help:"Trust these PEM authorities for Redis, and not the system's. All three files may rotate."`
 	TLSCert string `name:"redis-tls-cert" placeholder:"FILE" help:"PEM certificate chain to show to Redis."`
@@ -33,9 +36,19 @@ func (f *redisFlags) Validate() error {
 	return nil
 }
 
+// urlWithPassword leaves a malformed URL as it is, for the store to report.
+func (f *redisFlags) urlWithPassword() string {
+	parsed, err := url.Parse(f.URL)
+	if err != nil || f.Password == "" {
+		return f.URL
+	}
+	parsed.User = url.UserPassword(parsed.User.Username(), f.Password)
+	return parsed.String()
+}
+
 func (f *redisFlags) open(log *slog.Logger) (*mirror.Store, error) {
 	logging.Disable() // go-redis would print every failed dial, and the engine logs an outage once
-	store, err := mirror.OpenTLS(f.URL, f.Prefix, mirror.TLSFiles{CA: f.TLSCA, Cert: f.TLSCert, Key: f.TLSKey, AnyName: f.TLSAnyName}, log)
+	store, err := mirror.OpenTLS(f.urlWithPassword(), f.Prefix, mirror.TLSFiles{CA: f.TLSCA, Cert: f.TLSCert, Key: f.TLSKey, AnyName: f.TLSAnyName}, log)
 	if err != nil {
 		return nil, fmt.Errorf("--redis: %w", err)
 	}
