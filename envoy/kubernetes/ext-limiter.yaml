@@ -1,14 +1,66 @@
-# Two replicas of ext-limiter. See docs/kubernetes.md.
+# Generated from envoy/chart by `make manifests`. See docs/kubernetes.md.
 apiVersion: v1
 kind: Namespace
 metadata:
   name: ext-limiter
 ---
+# Source: ext-limiter/templates/ext-limiter.yaml
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: ext-limiter
+  namespace: "ext-limiter"
+spec:
+  podSelector:
+    matchLabels: {app: ext-limiter}
+  ingress:
+    # List every gateway: one that cannot call admits all its requests.
+    - from:
+        - namespaceSelector:
+            matchLabels:
+              kubernetes.io/metadata.name: istio-system
+          podSelector:
+            matchLabels:
+              istio: ingressgateway
+        - namespaceSelector:
+            matchLabels:
+              kubernetes.io/metadata.name: envoy-gateway-system
+          podSelector:
+            matchLabels:
+              app.kubernetes.io/name: envoy
+      ports:
+        - port: 8081
+    - ports:
+        - port: 9090
+---
+# Source: ext-limiter/templates/ext-limiter.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: ext-limiter
+  namespace: "ext-limiter"
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app: ext-limiter}
+---
+# Source: ext-limiter/templates/ext-limiter.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: ext-limiter
+  namespace: "ext-limiter"
+spec:
+  selector: {app: ext-limiter}
+  ports:
+    - {name: grpc, port: 8081, targetPort: grpc, appProtocol: grpc}
+---
+# Source: ext-limiter/templates/ext-limiter.yaml
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: ext-limiter
-  namespace: ext-limiter
+  namespace: "ext-limiter"
 spec:
   replicas: 2
   strategy:
@@ -19,11 +71,12 @@ spec:
     metadata:
       labels:
         app: ext-limiter
+        app.kubernetes.io/name: ext-limiter
         # A sidecar would add a hop to every request's check.
         sidecar.istio.io/inject: "false"
       annotations:
         prometheus.io/scrape: "true"
-        prometheus.io/port: "8080"
+        prometheus.io/port: "9090"
     spec:
       automountServiceAccountToken: false
       # The links' variables would start with EXT_LIMITER_, as the settings do.
@@ -37,18 +90,24 @@ spec:
             matchLabels: {app: ext-limiter}
       containers:
         - name: ext-limiter
-          # Build the Dockerfile, push the image, and name it here.
-          image: ext-limiter:0.1.0
+          image: "ext-limiter:0.1.0"
           args: [serve]
           env:
             - {name: EXT_LIMITER_RULES, value: /etc/ext-limiter}
             - {name: EXT_LIMITER_REDIS, value: "redis://redis:6379"}
+            - {name: EXT_LIMITER_METRICS, value: ":9090"}
             - {name: EXT_LIMITER_LOG_FORMAT, value: json}
             # Keeps answering after SIGTERM, until every Envoy has heard that the pod is going.
             - {name: EXT_LIMITER_DRAIN, value: 5s}
           ports:
             - {name: grpc, containerPort: 8081}
             - {name: http, containerPort: 8080}
+            - {name: metrics, containerPort: 9090}
+          # Many rules can take longer to load than the liveness probe waits.
+          startupProbe:
+            httpGet: {path: /healthcheck, port: http}
+            periodSeconds: 2
+            failureThreshold: 60
           readinessProbe:
             httpGet: {path: /healthcheck, port: http}
             periodSeconds: 2
@@ -56,10 +115,12 @@ spec:
             httpGet: {path: /healthcheck, port: http}
             periodSeconds: 10
             timeoutSeconds: 5
-          # No CPU limit: a throttled replica answers late, and Envoy then admits the request.
           resources:
-            requests: {cpu: 500m, memory: 1Gi}
-            limits: {memory: 1Gi}
+            limits:
+              memory: 1Gi
+            requests:
+              cpu: 500m
+              memory: 1Gi
           securityContext:
             runAsNonRoot: true
             readOnlyRootFilesystem: true
@@ -69,27 +130,10 @@ spec:
           volumeMounts:
             # No subPath: Kubernetes does not update such a mount, so the rules would never reload.
             - {name: rules, mountPath: /etc/ext-limiter, readOnly: true}
+            # The state file, which keeps the counts of `share: local` rules when the container restarts.
+            - {name: state, mountPath: /var/lib/ext-limiter}
       volumes:
         - name: rules
           configMap: {name: ext-limiter-rules}
----
-apiVersion: v1
-kind: Service
-metadata:
-  name: ext-limiter
-  namespace: ext-limiter
-spec:
-  selector: {app: ext-limiter}
-  # The HTTP port is left out: its /json can spend and refund, and Prometheus scrapes the pods.
-  ports:
-    - {name: grpc, port: 8081, targetPort: grpc, appProtocol: grpc}
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: ext-limiter
-  namespace: ext-limiter
-spec:
-  maxUnavailable: 1
-  selector:
-    matchLabels: {app: ext-limiter}
+        - name: state
+          emptyDir: {}

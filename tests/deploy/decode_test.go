@@ -48,12 +48,17 @@ func readManifests(t *testing.T) manifests {
 			t.Fatal(err)
 		}
 		for _, file := range files {
-			for document := range strings.SplitSeq(rig.ReadFile(t, file), "\n---\n") {
-				m.add(t, toJSON(t, document))
-			}
+			m.addAll(t, rig.ReadFile(t, file))
 		}
 	}
 	return m
+}
+
+func (m manifests) addAll(t *testing.T, documents string) {
+	t.Helper()
+	for document := range strings.SplitSeq(documents, "\n---\n") {
+		m.add(t, toJSON(t, document))
+	}
 }
 
 func (m manifests) add(t *testing.T, text []byte) {
@@ -64,6 +69,12 @@ func (m manifests) add(t *testing.T, text []byte) {
 	}
 	var object any
 	switch kind := r.APIVersion + " " + r.Kind; kind {
+	case " ": // only comments
+		return
+	case "v1 PersistentVolumeClaim":
+		object = decode[corev1.PersistentVolumeClaim](t, text)
+	case "monitoring.coreos.com/v1 PodMonitor", "monitoring.coreos.com/v1 PrometheusRule":
+		object = decode[resource](t, text)
 	case "v1 Namespace":
 		object = decode[corev1.Namespace](t, text)
 	case "v1 ConfigMap":

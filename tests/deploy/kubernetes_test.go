@@ -42,6 +42,7 @@ func TestSelectorsFindTheirPods(t *testing.T) {
 	for name, selectors := range map[string][]labels.Set{
 		"ext-limiter": {
 			find[policyv1.PodDisruptionBudget](t, m, "PodDisruptionBudget/ext-limiter").Spec.Selector.MatchLabels,
+			find[networkingv1.NetworkPolicy](t, m, "NetworkPolicy/ext-limiter").Spec.PodSelector.MatchLabels,
 			policy.Ingress[0].From[0].PodSelector.MatchLabels,
 		},
 		"redis": {policy.PodSelector.MatchLabels},
@@ -63,11 +64,15 @@ func TestSelectorsFindTheirPods(t *testing.T) {
 	}
 }
 
-func TestContainerPortsAreTheDefaults(t *testing.T) {
+func TestContainerListensOnItsPorts(t *testing.T) {
 	help, _ := rig.Run(t, "serve", "--help")
-	for _, port := range readManifests(t).pod(t, "ext-limiter").Spec.Containers[0].Ports {
-		if flag := fmt.Sprintf(`--%s=":%d"`, port.Name, port.ContainerPort); !strings.Contains(help, flag) {
-			t.Errorf("serve --help does not show %s:\n%s", flag, help)
+	container := readManifests(t).pod(t, "ext-limiter").Spec.Containers[0]
+	for _, port := range container.Ports {
+		address := fmt.Sprint(":", port.ContainerPort)
+		isDefault := strings.Contains(help, fmt.Sprintf("--%s=%q", port.Name, address))
+		isSet := slices.Contains(container.Env, corev1.EnvVar{Name: "EXT_LIMITER_" + strings.ToUpper(port.Name), Value: address})
+		if !isDefault && !isSet {
+			t.Errorf("nothing listens on the port %s, %d", port.Name, port.ContainerPort)
 		}
 	}
 }
@@ -85,6 +90,7 @@ func (m manifests) startPods(t *testing.T) []*rig.Limiter {
 	project(t, rules, find[corev1.ConfigMap](t, m, "ConfigMap/"+volume.ConfigMap.Name).Data)
 	here := strings.NewReplacer(
 		container.VolumeMounts[0].MountPath, rules,
+		":9090", "127.0.0.1:0",
 		fmt.Sprintf("%s:%d", service.Name, service.Spec.Ports[0].Port), redis.Addr)
 	for _, variable := range container.Env {
 		t.Setenv(variable.Name, here.Replace(variable.Value))
@@ -129,7 +135,7 @@ func TestPodLife(t *testing.T) {
 		address := map[string]string{"http": replica.HTTP}[probe.HTTPGet.Port.String()]
 		return rig.Get(t, "http://"+address+probe.HTTPGet.Path).Status == http.StatusOK
 	}
-	if !passes(container.ReadinessProbe) || !passes(container.LivenessProbe) {
+	if !passes(container.StartupProbe) || !passes(container.ReadinessProbe) || !passes(container.LivenessProbe) {
 		t.Error("a serving replica fails a probe")
 	}
 	replica.AwaitMetric(2, "ext_limiter_redis_replicas")
