@@ -1,6 +1,7 @@
 package descriptors
 
 import (
+	"iter"
 	"net/netip"
 	"slices"
 	"time"
@@ -72,6 +73,20 @@ func (r *Result) Owns(index int) bool {
 	entry := callEntry(index + 1)
 	return entry == r.own || entry == r.named || entry == r.block
 }
+
+// Owned yields the indexes of Call.Entries that the descriptor [Result.Owns].
+func (r *Result) Owned() iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for _, entry := range [...]callEntry{r.named, r.own, r.block} {
+			if entry != 0 && !yield(entry.index()) {
+				return
+			}
+		}
+	}
+}
+
+// IsSystem reports whether that index of Call.Entries is for the domain's system rules, which no descriptor owns.
+func (m *Match) IsSystem(index int) bool { return m.system == callEntry(index+1) }
 
 // EntryName returns the name of the entry that the descriptor reached, as [Resource] has it, or "" if there is none.
 func (r *Result) EntryName() string {

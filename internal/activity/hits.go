@@ -7,6 +7,7 @@ import (
 
 	"github.com/ext-limiter/ext-limiter/descriptors"
 	"github.com/ext-limiter/ext-limiter/engine"
+	"github.com/ext-limiter/ext-limiter/internal/decision"
 )
 
 // Hits counts as envoyproxy/ratelimit does: hits and not calls, by the entry that each
@@ -51,10 +52,11 @@ func (h *Hits) Totals(now time.Time) []HitTotals {
 	return all
 }
 
-func (h *Hits) record(match *descriptors.Match, checks []engine.Check) {
+func (h *Hits) record(result *decision.Result) {
+	match := &result.Match
 	for i := range match.Results {
 		descriptor := &match.Results[i]
-		check := tightestRate(descriptor, checks)
+		check := tightestRate(result, descriptor)
 		if check == nil {
 			continue
 		}
@@ -66,12 +68,11 @@ func (h *Hits) record(match *descriptors.Match, checks []engine.Check) {
 }
 
 // tightestRate returns the descriptor's window or pacer that had no room, else the one with least left, else nil.
-func tightestRate(descriptor *descriptors.Result, checks []engine.Check) (tightest *engine.Check) {
-	for i := range checks {
-		check := &checks[i]
+func tightestRate(result *decision.Result, descriptor *descriptors.Result) (tightest *engine.Check) {
+	for check := range result.ChecksOf(descriptor) {
 		_, isRate := check.Rule.Period()
 		switch {
-		case !isRate || !descriptor.Owns(check.Entry):
+		case !isRate:
 		case check.Refuses():
 			return check
 		case tightest == nil, tightest.Reason == engine.Admitted && (check.Reason != engine.Admitted || check.Remaining < tightest.Remaining):

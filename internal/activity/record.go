@@ -25,7 +25,7 @@ func (r *Recorder) Record(call *decision.Call, result *decision.Result) {
 		r.callsWithoutStore.Add(1)
 	}
 	if r.config.Hits != nil {
-		r.config.Hits.record(match, result.Decision.Checks)
+		r.config.Hits.record(result)
 	}
 	detailed := false
 	for i := range match.Results {

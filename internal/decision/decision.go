@@ -106,6 +106,7 @@ func (d Decider) RefuseUnchecked(result *Result, limit string, retryAfter time.D
 
 // answerByRules turns the engine's decision into the answer.
 func (r *Result) answerByRules() {
+	r.checksByEntry.build(len(r.Match.Call.Entries), r.Decision.Checks)
 	r.Answer = Answer{}
 	switch {
 	case r.shadow: // admitted at once, whatever the rules say

@@ -79,7 +79,7 @@ func (r *Result) addXRateLimitHeaders() {
 func (r *Result) bindingRate() (_ Rate, ok bool) {
 	check := r.Decision.Refusal()
 	if !r.Refused() {
-		check = r.checkToReport(r.belongsToDescriptor)
+		check = r.tightestOfDescriptors()
 	}
 	if check == nil || check.Rule.Shadow || r.shadow {
 		return Rate{}, false
@@ -90,12 +90,13 @@ func (r *Result) bindingRate() (_ Rate, ok bool) {
 // isBlock reports whether a check is that of an override's block, which only the engine takes for a rate.
 func isBlock(check *engine.Check) bool { return check.Rule.Label == descriptors.BlockedLabel }
 
-// belongsToDescriptor is false only for the entry of the domain's system rules.
-func (r *Result) belongsToDescriptor(entry int) bool {
-	for i := range r.Match.Results {
-		if r.Match.Results[i].Owns(entry) {
-			return true
+// tightestOfDescriptors is [Result.checkToReport] for all descriptors together.
+func (r *Result) tightestOfDescriptors() (best *engine.Check) {
+	for i := range r.Decision.Checks {
+		check := &r.Decision.Checks[i]
+		if !r.Match.IsSystem(check.Entry) {
+			best = betterToReport(best, check)
 		}
 	}
-	return false
+	return best
 }

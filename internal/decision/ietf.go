@@ -41,7 +41,7 @@ func (r *Result) findPolicies() {
 			return
 		}
 		_, isRate := check.Rule.Period()
-		concernsClient := check.Refuses() || r.belongsToDescriptor(check.Entry)
+		concernsClient := check.Refuses() || !r.Match.IsSystem(check.Entry)
 		if !isRate || check.Rule.Shadow || !concernsClient {
 			continue
 		}

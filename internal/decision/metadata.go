@@ -28,7 +28,8 @@ func (r *Result) DescriptorMetadata() Metadata {
 		if descriptor.Metadata == nil {
 			continue
 		}
-		if check := r.checkToReport(descriptor.Owns); check == nil || !check.Refuses() {
+		check := r.checkToReport(descriptor)
+		if check == nil || !check.Refuses() {
 			all = merged(all, descriptor.Metadata)
 		}
 	}

@@ -35,12 +35,13 @@ type Result struct {
 	Match    descriptors.Match
 	Decision engine.Decision
 
-	shadow     bool
-	statuses   []Status
-	headers    []Header
-	headerText []byte // the values of headers
-	policies   []*engine.Check
-	body       []byte
+	checksByEntry checkIndex
+	shadow        bool
+	statuses      []Status
+	headers       []Header
+	headerText    []byte // the values of headers
+	policies      []*engine.Check
+	body          []byte
 }
 
 // AdmitUnchecked answers a call that rules cannot apply to.

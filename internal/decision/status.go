@@ -1,8 +1,10 @@
 package decision
 
 import (
+	"slices"
 	"time"
 
+	"github.com/ext-limiter/ext-limiter/descriptors"
 	"github.com/ext-limiter/ext-limiter/engine"
 )
 
@@ -29,16 +31,18 @@ type Rate struct {
 // Statuses returns a status for each descriptor, in the order of the request.
 // It returns none if the rules were not asked.
 func (r *Result) Statuses() []Status {
-	r.statuses = r.statuses[:0]
-	for i := range r.Match.Results {
+	count := len(r.Match.Results)
+	r.statuses = slices.Grow(r.statuses[:0], count)[:count]
+	clear(r.statuses)
+	for i := range r.statuses {
 		descriptor := &r.Match.Results[i]
-		status := Status{Unlimited: descriptor.Unlimited}
-		check := r.checkToReport(descriptor.Owns)
+		status := &r.statuses[i]
+		status.Unlimited = descriptor.Unlimited
+		check := r.checkToReport(descriptor)
 		if check != nil {
 			status.Over = check.Refuses()
 			status.Rate, status.HasRate = rateOf(check)
 		}
-		r.statuses = append(r.statuses, status)
 	}
 	r.alignResetWithRetry()
 	return r.statuses
@@ -59,20 +63,20 @@ func (r *Result) alignResetWithRetry() {
 	}
 }
 
-// checkToReport picks the check to show a caller, among those of the entries that
-// include accepts: the one that refuses for longest, else the rate with least
-// left. A shadow rule is picked only where no rate is enforced. It may return nil.
-func (r *Result) checkToReport(include func(entry int) bool) *engine.Check {
-	var best *engine.Check
-	for i := range r.Decision.Checks {
-		check := &r.Decision.Checks[i]
-		if !include(check.Entry) {
-			continue
-		}
-		_, isRate := check.Rule.Period()
-		if (isRate || check.Refuses()) && (best == nil || mattersMore(check, best)) {
-			best = check
-		}
+// checkToReport picks the check of a descriptor to show its caller. It may return nil.
+func (r *Result) checkToReport(descriptor *descriptors.Result) (best *engine.Check) {
+	for check := range r.ChecksOf(descriptor) {
+		best = betterToReport(best, check)
+	}
+	return best
+}
+
+// betterToReport returns the check that refuses for longer, else the rate with less
+// left. A shadow rule gives way to a rate that is enforced. best may be nil, and wins a tie.
+func betterToReport(best, other *engine.Check) *engine.Check {
+	_, isRate := other.Rule.Period()
+	if (isRate || other.Refuses()) && (best == nil || mattersMore(other, best)) {
+		return other
 	}
 	return best
 }
