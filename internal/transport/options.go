@@ -20,9 +20,10 @@ const maxStreams = 1 << 17
 // Options returns the settings of the gRPC server.
 func Options() []grpc.ServerOption {
 	return []grpc.ServerOption{
-		// A worker's stack has already grown. When all are busy or holding
-		// calls, grpc-go starts a goroutine, so no call queues for one.
-		grpc.NumStreamWorkers(256),
+		// A worker's stack has already grown, until a collection shrinks it, so more
+		// workers than the intake lets in only cost time. When all are busy or
+		// holding calls, grpc-go starts a goroutine, so no call queues for one.
+		grpc.NumStreamWorkers(maxUnstarted),
 		// Fixed windows spare the pings that measure the link.
 		grpc.StaticStreamWindowSize(streamWindow),
 		grpc.StaticConnWindowSize(16 << 20),
