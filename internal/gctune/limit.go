@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"math"
 	"runtime"
-	"runtime/metrics"
 	"time"
 )
 
@@ -86,16 +85,11 @@ func (l Limit) Bound(ctx context.Context, counts Counts, log *slog.Logger) {
 // inUse returns the memory that counts towards the limit and is not garbage:
 // the live heap of the last collection, the stacks, and the runtime's own.
 func inUse() int64 {
-	read := func(name string) int64 {
-		sample := []metrics.Sample{{Name: name}}
-		metrics.Read(sample)
-		return int64(sample[0].Value.Uint64())
-	}
-	return read("/gc/heap/live:bytes") +
+	return int64(read("/gc/heap/live:bytes") +
 		read("/memory/classes/heap/stacks:bytes") +
 		read("/memory/classes/metadata/mspan/inuse:bytes") +
 		read("/memory/classes/metadata/other:bytes") +
-		read("/memory/classes/other:bytes")
+		read("/memory/classes/other:bytes"))
 }
 
 // budget works out the share of the counts from a series of measurements.
