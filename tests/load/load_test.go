@@ -57,6 +57,24 @@ func TestRunAgainstGRPC(t *testing.T) {
 	}
 }
 
+func TestRateSpreadsTheCalls(t *testing.T) {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := grpc.NewServer()
+	rls.RegisterRateLimitServiceServer(s, &thirds{})
+	go func() { _ = s.Serve(l) }()
+	defer s.Stop()
+
+	body := RLSRequest("d", Descriptor{{"k", "v"}})
+	r := Run(Options{Addr: l.Addr().String(), Method: RLSMethod, Bodies: [][]byte{body}, Conns: 2, Streams: 100, Requests: 60, Rate: 200, Duration: 10 * time.Second})
+	const lastTurn = 290 * time.Millisecond // of 30 calls on each connection, 10 ms apart
+	if r.Err != nil || r.OK != 20 || r.OverLimit != 20 || r.Elapsed < lastTurn {
+		t.Fatalf("%+v", r)
+	}
+}
+
 func TestQuantile(t *testing.T) {
 	var h histogram
 	for i := 1; i <= 1000; i++ {
