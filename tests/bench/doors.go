@@ -1,7 +1,6 @@
 package main
 
 import (
-	_ "embed"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,6 +22,7 @@ const (
 	extAuthz
 	extProc
 	jsonDoor
+	checkDoor
 	throughEnvoy
 )
 
@@ -55,8 +55,13 @@ func (t *trial) traffic() load.Options {
 		body := fmt.Sprintf(`{"domain":%q,"descriptors":[{"entries":[{"key":%q,"value":%q}]}]}`, domain, descriptorKey, placeholder)
 		o.Addr, o.Method = address(t.ours.httpPort), ""
 		template = fmt.Appendf(nil, "POST /json HTTP/1.1\r\nHost: limiter\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
+	case checkDoor:
+		o.Addr, o.Method = address(t.ours.httpPort), ""
+		template = fmt.Appendf(nil, "GET /check%s HTTP/1.1\r\nHost: %s\r\nX-Forwarded-For: 203.0.113.7\r\n%s: %s\r\n\r\n", page, site, userHeader, placeholder)
 	case throughEnvoy:
 		o.Addr, o.Method = address(t.envoyPort), ""
+		o.PIDs = append([]int{t.envoyPID}, t.pids...)
+		o.Duration = max(o.Duration, quotaReportInterval)
 		template = fmt.Appendf(nil, "GET %s HTTP/1.1\r\nHost: %s\r\n%s: %s\r\n\r\n", page, site, userHeader, placeholder)
 	}
 	o.Body = t.bodies(template, t.draw())
@@ -157,15 +162,4 @@ func verdict(err error, admitted bool) load.Verdict {
 		return load.OK
 	}
 	return load.OverLimit
-}
-
-//go:embed envoy.yaml
-var envoyConfig string
-
-// startEnvoy puts Envoy in front of the server. Its cost is not the server's.
-func (t *trial) startEnvoy() error {
-	t.envoyPort = freePort()
-	config := strings.NewReplacer("$LISTENER", t.envoyPort, "$UPSTREAM", freePort(), "$LIMITER", t.grpcPort).Replace(envoyConfig)
-	_, err := t.spawn(loadCore(), t.envoyPort, nil, t.envoy, "--config-yaml", config, "--concurrency", "1", "--disable-hot-restart", "--log-level", "error")
-	return err
 }

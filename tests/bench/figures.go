@@ -25,6 +25,8 @@ const (
 	paceError
 	jitter
 	lateCalls
+	servicePart
+	addedCPU
 	metrics
 )
 
@@ -47,6 +49,8 @@ func (m metric) style() style {
 		paceError:    {"rate off by", "%+.2f", "%"},
 		jitter:       {"p99 distance from even spacing", "%.2f", " ms"},
 		lateCalls:    {"counted as late", "%.1f", "%"},
+		servicePart:  {"the service's part", "%.2f", " µs"},
+		addedCPU:     {"added CPU", "%.1f", " µs"},
 	}[m]
 }
 
@@ -91,13 +95,24 @@ type result struct {
 type target struct {
 	metric metric
 	bound  float64
-	peer   string // the same workload on this server costs at least bound times as much
-	base   string // the row costs at most bound times this workload on the same server
+	peer   string // if set, it is relative to the same workload on this server
+	base   string // if set, it is relative to this workload on the same server
+	isLead bool   // the other row must cost at least bound times as much; else this row at most
 }
 
-func below(m metric, times float64, peer string) target  { return target{m, times, peer, ""} }
-func within(m metric, times float64, base string) target { return target{m, times, "", base} }
-func atMost(m metric, value float64) target              { return target{m, value, "", ""} }
+func below(m metric, times float64, peer string) target {
+	return target{metric: m, bound: times, peer: peer, isLead: true}
+}
+
+func near(m metric, times float64, peer string) target {
+	return target{metric: m, bound: times, peer: peer}
+}
+
+func within(m metric, times float64, base string) target {
+	return target{metric: m, bound: times, base: base}
+}
+
+func atMost(m metric, value float64) target { return target{metric: m, bound: value} }
 
 // compares reports whether other is what the target of owner is relative to.
 func (t target) compares(owner, other row) bool {
@@ -116,19 +131,20 @@ const (
 
 // judge holds a row to its target, given the results of its group.
 func (t target) judge(r result, group []result) (standing, string) {
-	value, style := r.figures[t.metric], t.metric.style()
+	value, measured := r.figures[t.metric]
+	style := t.metric.style()
 	i := slices.IndexFunc(group, func(other result) bool { return other.err == nil && t.compares(r.row, other.row) })
 	var holds bool
 	var text string
 	switch {
-	case r.err != nil, t.peer+t.base != "" && i < 0:
+	case r.err != nil, !measured, t.peer+t.base != "" && i < 0:
 		return unmeasured, strings.TrimSuffix(style.name+" against "+t.peer+t.base, " against ")
-	case t.peer != "":
+	case t.isLead:
 		ratio := group[i].figures[t.metric] / value
 		holds, text = ratio >= t.bound, fmt.Sprintf("%.2fx less %s than %s (target %gx)", ratio, style.name, t.peer, t.bound)
-	case t.base != "":
+	case t.peer+t.base != "":
 		ratio := value / group[i].figures[t.metric]
-		holds, text = ratio <= t.bound, fmt.Sprintf("%.2fx the %s of %q (at most %gx)", ratio, style.name, t.base, t.bound)
+		holds, text = ratio <= t.bound, fmt.Sprintf("%.2fx the %s of %q (at most %gx)", ratio, style.name, t.peer+t.base, t.bound)
 	default:
 		holds, text = value <= t.bound, fmt.Sprintf("%s (at most %g%s)", t.metric.describe(value), t.bound, style.unit)
 	}

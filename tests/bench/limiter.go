@@ -20,6 +20,7 @@ import (
 const (
 	domain        = "bench"
 	descriptorKey = "user"
+	namedRule     = "daily"
 	rulesPath     = "rules/rules.yaml"
 
 	// defaultMaxKeys is the most that a row may ask of the default settings.
@@ -63,7 +64,7 @@ func (s *settings) limiterServer(share string) server {
 			return err
 		}
 		start := time.Now()
-		if err := t.serve(t.grpcPort, []string{"XDG_STATE_HOME=" + stateHome}, s.limiter, args...); err != nil {
+		if err := t.serve(t.grpcPort, append([]string{"XDG_STATE_HOME=" + stateHome}, t.env...), s.limiter, args...); err != nil {
 			return err
 		}
 		err = t.await(func() error {
@@ -104,8 +105,23 @@ func (t *trial) ruleFile(share string, further []string) []byte {
 	for _, entry := range further {
 		file = fmt.Appendf(file, "  - {%s}\n", entry)
 	}
-	if t.door == extAuthz || t.door == extProc {
+	if t.door == extAuthz || t.door == extProc || t.door == checkDoor {
 		file = fmt.Appendf(file, "authz:\n  descriptors: [[{key: %s, from: header.%s}]]\n", descriptorKey, userHeader)
+	}
+	file = append(file, t.topLevel...)
+	if t.overrides > 0 {
+		file = t.appendOverrides(file)
+	}
+	return file
+}
+
+// appendOverrides gives the first keys a limit of their own.
+func (t *trial) appendOverrides(file []byte) []byte {
+	file = append(file, "overrides:\n"...)
+	value := make([]byte, valueLen)
+	for i := range t.overrides {
+		t.spell(value, i)
+		file = fmt.Appendf(file, "  - {match: %s=%s, rule: %s, limit: %d}\n", descriptorKey, value, namedRule, roomy-1)
 	}
 	return file
 }

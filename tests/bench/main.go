@@ -161,6 +161,7 @@ func (s *settings) compare(ctx context.Context, dir string, g group) []result {
 	for i, t := range trials {
 		results[i].row, results[i].figures = t.row, summarize(t.samples)
 	}
+	subtractEnvoyAlone(results)
 	return results
 }
 

@@ -18,6 +18,7 @@ type server struct {
 	start     func(*trial) error
 	missing   bool // the flags do not say where its binary is
 	stateless bool
+	filter    filter // by which Envoy asks it
 }
 
 // The peers, as targets name them.
@@ -26,6 +27,7 @@ const (
 	limitador       = "Limitador in memory"
 	limitadorRedis  = "Limitador on Redis"
 	limitadorCached = "Limitador, Redis cached"
+	grpcFloor       = "grpc-go tuned, fixed reply"
 )
 
 // ratelimitServer is envoyproxy/ratelimit at its best. It pipelines calls to

@@ -12,15 +12,19 @@ type row struct {
 	server   server
 	door     door
 
-	kind     kind
-	refused  bool
-	selector string   // if set, each key has an entry of its own: a format for the key's value
-	entries  []string // more entries for ext-limiter's rule file
+	kind      kind
+	refused   bool
+	selector  string   // if set, each key has an entry of its own: a format for the key's value
+	entries   []string // more entries for ext-limiter's rule file
+	topLevel  string   // more keys for that file
+	overrides int64    // how many of the keys have one; the kind must name its rule
+	env       []string // for ext-limiter
 
 	keys           int64 // or neverSeen
 	descriptors    int
 	conns, streams int // connections, and calls in flight on each
 	cores          int
+	perSecond      float64 // if set, calls arrive at this rate, however many are in flight
 
 	measure  func(*trial) (sample, error) // one round; measureDecisions by default
 	targets  []target
@@ -70,7 +74,7 @@ func (g group) aim(s server, targets ...target) group {
 
 // needs reports whether r has a target, or is the yardstick of one.
 func (g group) needs(r row) bool {
-	return len(r.targets) > 0 || slices.ContainsFunc(g, func(owner row) bool {
+	return len(r.targets) > 0 || r.server.filter == noFilter || slices.ContainsFunc(g, func(owner row) bool {
 		return slices.ContainsFunc(owner.targets, func(t target) bool { return t.compares(owner, r) })
 	})
 }

@@ -26,7 +26,7 @@ func (t *table) open(s *settings) {
 	fmt.Fprintf(t.out, "%d cores of %s, %s, seed %d. Medians of %d rounds of %v.\n",
 		runtime.NumCPU(), cmp.Or(field(string(cpus), "model name"), runtime.GOARCH), runtime.Version(), s.seed, s.rounds, s.duration)
 	fmt.Fprintf(t.out, "Unless a row says otherwise, 4 connections have 32 calls in flight each (4x32), and the server and its Redis share core 0. "+
-		"The load and Envoy run on core %s. CPU is per decision; it and memory include Redis.\n\n", loadCore())
+		"The load and Envoy run on core %s. CPU is per decision. It and memory include Redis, and in the rows through Envoy CPU includes Envoy.\n\n", loadCore())
 	t.line("Workload", "Server", "CPU, µs", "Per second", "p50, ms", "p99, ms", "Peak, MB", "Also", "Targets")
 	fmt.Fprintln(t.out, "|---|---|--:|--:|--:|--:|--:|---|---|")
 }

@@ -24,6 +24,7 @@ type trial struct {
 	*host
 
 	grpcPort, envoyPort string
+	envoyPID            int
 	pids                []int         // the server and its Redis
 	redis               *redis.Client // nil without one
 	ours                *limiter      // nil for a peer
@@ -73,7 +74,7 @@ func (t *trial) prepare() (err error) {
 	}
 	if t.refused {
 		err = t.await(t.exhaust)
-	} else if t.keys > 1 && !t.server.stateless {
+	} else if t.keys > 1 && !t.server.stateless && t.door != throughEnvoy {
 		err = t.fill()
 	}
 	if err != nil {
@@ -130,7 +131,8 @@ func (t *trial) conclude() (err error) {
 	if figures[memory], err = peakResident(t.pids); err != nil || t.ours == nil {
 		return err
 	}
-	if err := t.audit(figures); err != nil || t.profiles == "" {
+	err = t.await(func() error { return t.audit(figures) }) // quota reports come late
+	if err != nil || t.profiles == "" {
 		return err
 	}
 	return t.profile()
@@ -140,7 +142,7 @@ func (t *trial) conclude() (err error) {
 func (t *trial) options() load.Options {
 	return load.Options{
 		Addr: address(t.grpcPort), Method: load.RLSMethod, PIDs: t.pids,
-		Conns: t.conns, Streams: t.streams, Duration: t.duration, Requests: math.MaxInt32,
+		Conns: t.conns, Streams: t.streams, Duration: t.duration, Requests: math.MaxInt32, Rate: t.perSecond,
 		Body: t.bodies(rateLimitRequest(placeholder, t.descriptors), t.draw()),
 	}
 }

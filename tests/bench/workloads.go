@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -40,7 +41,7 @@ func (s *settings) groups() []group {
 		everyone = []server{ours, exact, mirror, incumbent, inMemory, onRedis, cached, stock, floor}
 		rivals   = []server{ours, incumbent, inMemory, floor}
 
-		memoryTargets = []target{below(cpu, 3.5, ratelimit), below(p99, 2, ratelimit), below(cpu, 2, limitador)}
+		memoryTargets = []target{below(cpu, 3.5, ratelimit), below(p99, 2, ratelimit), below(cpu, 1.5, limitador), near(cpu, 1.1, grpcFloor)}
 		coldTargets   = []target{below(cpu, 2, ratelimit), below(cpu, 2, limitadorRedis)}
 	)
 	return slices.Concat(
@@ -50,7 +51,9 @@ func (s *settings) groups() []group {
 			row{workload: "100,000 keys", keys: 100_000, headline: true}.on(everyone...).
 				aim(ours, memoryTargets...).aim(exact, coldTargets...),
 			row{workload: "never-seen keys", keys: neverSeen, headline: true}.on(ours, exact, mirror, incumbent, inMemory, onRedis, cached).
-				aim(exact, coldTargets...),
+				aim(exact, append(coldTargets, near(cpu, 1.6, ours.name))...),
+			row{workload: "10,000 calls a second", keys: 1000, perSecond: 10_000, streams: 1000}.on(rivals...).aim(ours, near(p99, 1, limitador)),
+			row{workload: "5,000 calls a second", keys: 1000, perSecond: 5000, streams: 1000}.on(rivals...).aim(ours, atMost(memory, 40)),
 			row{workload: "one key, 64x1", conns: 64, streams: 1}.on(rivals...).aim(ours, below(cpu, 2.3, ratelimit)),
 			row{workload: "100,000 keys, 64x1", keys: 100_000, conns: 64, streams: 1}.on(ours, incumbent).aim(ours, below(cpu, 2.3, ratelimit)),
 			row{workload: "one key, 4x4", streams: 4}.on(rivals...),
@@ -58,8 +61,11 @@ func (s *settings) groups() []group {
 			row{workload: "one key, refused", refused: true}.on(ours, incumbent, inMemory),
 			row{workload: "4 descriptors", descriptors: 4, keys: 1000}.on(ours, exact, incumbent, inMemory),
 			row{workload: "16 descriptors", descriptors: 16, keys: 1000}.on(ours, exact, incumbent, inMemory),
-			row{workload: "through Envoy", door: throughEnvoy}.on(rivals...),
+			row{workload: "256 descriptors", descriptors: 256, keys: 1000, streams: 4}.on(ours, incumbent),
+			envoyRows("through Envoy, one key", 1, ours, incumbent, inMemory),
+			envoyRows("through Envoy, 1,000 keys", 1000, ours, incumbent, inMemory),
 			doorRows(ours),
+			featureRows(ours),
 			overloadRows(ours),
 			keyRows(ours, incumbent),
 			s.waitingRows(ours),
@@ -77,8 +83,49 @@ func doorRows(ours server) group {
 		row{workload: "door, ext_proc", door: extProc}.on(ours),
 		row{workload: "door, ext_proc with an outcome", door: extProc, kind: concurrency()}.on(ours),
 		row{workload: "door, /json", door: jsonDoor}.on(ours),
+		row{workload: "door, /check", door: checkDoor}.on(ours),
 		row{workload: "door, access log", kind: breaker(), measure: measureOutcomes, targets: []target{within(cpu, 0.5, yardstick)}}.on(ours),
 	)
+}
+
+// envoyRows find what limiting adds to the cost of a request, in Envoy and the service together.
+func envoyRows(workload string, keys int64, ours server, peers ...server) group {
+	byQuotas := ours
+	byQuotas.name += ", by quotas"
+	byQuotas.filter = quotaFilter
+	perSecond := kind{form: "rate_limit: {unit: second, %s}", admits: "requests_per_unit: 1000000"}
+	calls := row{workload: workload, door: throughEnvoy, keys: keys, streams: 8, measure: measureThroughEnvoy}
+	quotas := calls
+	quotas.kind = perSecond
+	return slices.Concat(calls.on(envoyAlone(), ours), quotas.on(byQuotas), calls.on(peers...)).
+		aim(byQuotas, below(addedCPU, 3, limitador))
+}
+
+// featureRows show what each feature adds to a call.
+func featureRows(ours server) group {
+	const yardstick = "feature, none"
+	named := kind{form: flow, admits: fmt.Sprintf("name: %s, per: day, limit: %d", namedRule, roomy)}
+	lockout := kind{form: flow, admits: fmt.Sprint("per: 15m, lockout: 15m, limit: ", roomy)}
+	countIf := kind{form: flow, admits: fmt.Sprint("per: 15m, count_if: [401], limit: ", roomy)}
+	countBy := kind{form: "count_by: [" + descriptorKey + "], " + flow, admits: named.admits}
+	var g group
+	for _, r := range []row{
+		{workload: yardstick},
+		{workload: "feature, 10 overrides", overrides: 10},
+		{workload: "feature, 100,000 overrides", overrides: 100_000, targets: []target{within(cpu, 1.05, yardstick)}},
+		{workload: "feature, ietf headers", topLevel: "response: {headers: ietf}\n"},
+		{workload: "feature, count_by", kind: countBy},
+		{workload: "feature, lockout", kind: lockout},
+		{workload: "feature, count_if", kind: countIf},
+		{workload: "feature, ratelimit's metrics", env: []string{
+			"CONFIG_TYPE=FILE", "USE_STATSD=false", "USE_PROMETHEUS=true", "PROMETHEUS_ADDR=" + address("0"),
+		}},
+	} {
+		r.kind = cmp.Or(r.kind, named)
+		r.keys = 200_000
+		g = append(g, r.on(ours)...)
+	}
+	return g
 }
 
 // overloadRows ask for 60% of the peak rate, which on one core is 1/0.6 of its CPU time a call.
@@ -93,7 +140,7 @@ func overloadRows(ours server) group {
 func keyRows(ours, incumbent server) group {
 	const million = "1,000,000 live keys"
 	return slices.Concat(
-		row{workload: million, keys: 1_000_000}.on(ours, incumbent).aim(ours, atMost(memory, 130)),
+		row{workload: million, keys: 1_000_000}.on(ours, incumbent).aim(ours, atMost(memory, 100)),
 		row{workload: "10,000,000 live keys", keys: 10_000_000, targets: []target{within(memory, 10, million), within(cpu, 1.3, million)}}.on(ours),
 	)
 }
@@ -116,7 +163,7 @@ func ruleCountRows(ours server) []group {
 		slices.Concat(
 			upkeep("upkeep of 10 rules", 10),
 			upkeep("upkeep of 10,000 rules", 10_000),
-			upkeep("upkeep of 100,000 rules", 100_000, atMost(loadTime, 2), atMost(slowest, 20)),
+			upkeep("upkeep of 100,000 rules", 100_000, atMost(loadTime, 2), atMost(slowest, 20), atMost(memory, 300)),
 		),
 	}
 }
@@ -151,8 +198,12 @@ func kindRows(ours, exact, mirror server) []group {
 		if strings.HasSuffix(k.name, "concurrency") {
 			servers = servers[:2] // slots cannot be mirrored
 		}
+		admitted := row{workload: "kind " + k.name + ", admitted", kind: k}.on(servers...)
+		if k.name == "pacer" || k.name == "token bucket" {
+			admitted.aim(exact, atMost(commands, 0.01))
+		}
 		groups = append(groups, slices.Concat(
-			row{workload: "kind " + k.name + ", admitted", kind: k}.on(servers...),
+			admitted,
 			row{workload: "kind " + k.name + ", refused", kind: k, refused: true}.on(servers...),
 		))
 	}
