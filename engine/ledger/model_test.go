@@ -32,6 +32,13 @@ func TestModel(t *testing.T) {
 	}
 }
 
+// TestModelOnHardSeeds runs seeds that reach rare states: a flood that sheds rows
+// with hits to give back, and calls that wait behind a lost batch.
+func TestModelOnHardSeeds(t *testing.T) {
+	runSeed(t, 406)
+	runSeed(t, 6393)
+}
+
 // TestModelOnFreshSeeds explores further with each run of the suite.
 func TestModelOnFreshSeeds(t *testing.T) {
 	first := uint64(rand.Uint32())

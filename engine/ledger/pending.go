@@ -35,6 +35,11 @@ func (p *pendingOp) age(now, replicas int64) {
 // unsent returns the pending ops that are in no batch yet.
 func (r *sharedRow) unsent() []pendingOp { return r.pending[r.sent:] }
 
+// givesBack reports whether a pending op lowers the row, as a refund does.
+func (r *sharedRow) givesBack() bool {
+	return slices.ContainsFunc(r.pending, func(p pendingOp) bool { return p.delta < 0 })
+}
+
 // addPending notes an op for the store. It folds ops into earlier ones where
 // that comes to the same, so a cell has at most a Raise and then an Add, or one AddPlace.
 func (r *sharedRow) addPending(op *Op, now int64) {

@@ -1,5 +1,7 @@
 package ledger
 
+import "slices"
+
 // queue is first in, first out.
 type queue[T any] struct {
 	items []T
@@ -19,6 +21,14 @@ func (q *queue[T]) push(item T) {
 		q.head = 0
 	}
 	q.items = append(q.items, item)
+}
+
+// putBack puts items in front of the others.
+func (q *queue[T]) putBack(items []T) {
+	if len(items) > 0 {
+		q.items = slices.Replace(q.items, 0, q.head, items...)
+		q.head = 0
+	}
 }
 
 func (q *queue[T]) pop() T {

@@ -32,7 +32,7 @@ func (sh *shard) settleLocked(b *batch, received time.Time, err error) {
 			lane.unanswered = b
 			lane.batch = nil
 		}
-		sh.goDownLocked(err)
+		sh.down = err
 	}
 
 	for _, w := range b.waiters {
@@ -42,7 +42,11 @@ func (sh *shard) settleLocked(b *batch, received time.Time, err error) {
 			s.resumeLocked(w)
 		}
 	}
+	// The queued jobs came later than those of the batch, so they are run after them.
 	sh.requeueDeferredLocked()
+	if err != nil {
+		sh.goDownLocked(err)
+	}
 }
 
 // settleAnswerLocked deals with a batch that the store has answered, whether or not its guard held.

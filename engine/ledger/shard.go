@@ -226,10 +226,10 @@ func (sh *shard) popWaiterLocked() *waiter {
 	return w
 }
 
+// requeueDeferredLocked returns the deferred jobs to the head of the queue. Behind
+// later arrivals, a job could find the time that it may spend in a pacer's queue taken.
 func (sh *shard) requeueDeferredLocked() {
-	for _, w := range sh.deferred {
-		sh.waiters.push(w)
-	}
+	sh.waiters.putBack(sh.deferred)
 	clear(sh.deferred)
 	sh.deferred = sh.deferred[:0]
 }

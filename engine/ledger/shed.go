@@ -12,6 +12,8 @@ const (
 	sharedRowsShare = 4
 	// Past this many urgent rows in a shard, a change waits for its row's review.
 	maxUrgent = 8 * batchOps
+	// In one tick, shedding goes through the rows this often. It spares fewer in the second round.
+	shedRounds = 2
 )
 
 func (s *sharing) tooManyRowsLocked() bool {
@@ -24,22 +26,36 @@ func (s *sharing) shedSomeLocked(now int64) (more bool) {
 	for _, shard := range s.shardsInUse() {
 		for range min(shard.backlog.len(), rowsPerLock/s.shardCount) {
 			r := shard.backlog.first()
-			expired := r.expires <= now
-			if !expired && !s.tooManyRowsLocked() {
+			if r.expires > now && !s.tooManyRowsLocked() {
 				break
 			}
 			shard.backlog.pop()
-			inUse := r.inFlight > 0 || r.lease.left > 0 || now-r.usedAt < int64(tick)
-			if inUse || !expired && s.waitingRows.inSmallGroup(r) {
+			if s.sparesLocked(r, now) {
 				shard.backlog.push(r)
 				s.passedOver++
 			} else {
 				s.shedLocked(r, now)
 			}
-			more = s.passedOver < len(s.rows)
+			more = s.passedOver < shedRounds*len(s.rows)
 		}
 	}
 	return more
+}
+
+// sparesLocked reports whether shedding should look for another row than this.
+func (s *sharing) sparesLocked(r *sharedRow, now int64) bool {
+	inUse := r.inFlight > 0 || r.lease.left > 0 || now-r.usedAt < int64(tick)
+	switch {
+	case inUse:
+		return true
+	case r.expires <= now:
+		return false
+	case s.waitingRows.inSmallGroup(r):
+		return true
+	}
+	// Restoring a row only raises it, so what it has to give back would be lost.
+	isFirstRound := s.passedOver < len(s.rows)
+	return isFirstRound && r.givesBack()
 }
 
 // waitingRows counts, by group, the open rows that have been in a backlog.
