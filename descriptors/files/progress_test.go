@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"iter"
 	"os"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
 
 	"github.com/ext-limiter/ext-limiter/descriptors"
 	"github.com/ext-limiter/ext-limiter/descriptors/internal/model"
@@ -117,5 +119,39 @@ func TestAnEditIsLoadedOnceAnotherOriginMakesRoom(t *testing.T) {
 		f.must(live.Apply("other"))
 		settle()
 		expectInForce(t, live, "b=30;", 2, 1)
+	})
+}
+
+func TestAReloadLetsTheOldRulesGo(t *testing.T) {
+	f := folder{t, t.TempDir()}
+	f.write("r.yaml", hourly("a", 1))
+	source := f.open("r.yaml")
+	old := weak.Make(source.live.Current().Rules())
+	source.Reload()
+	runtime.GC()
+	if old.Value() != nil {
+		t.Error("the old rules are still in memory")
+	}
+	runtime.KeepAlive(source)
+}
+
+func TestAnOverrideIsNoReasonToTryBadFilesAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := folder{t, t.TempDir()}
+		f.write("r.yaml", hourly("a", 1))
+		source := f.open("r.yaml")
+		var reads atomic.Int64
+		source.open = func(path string) (*os.File, error) {
+			reads.Add(1)
+			return os.Open(path)
+		}
+		go source.Watch(t.Context())
+		f.write("r.yaml", "domain: [")
+		settle()
+		source.live.SetOverrides([]descriptors.Override{{Domain: "d", Resource: "system"}})
+		settle()
+		if reads.Load() != 1 {
+			t.Errorf("the file was read %d times, want once", reads.Load())
+		}
 	})
 }

@@ -88,7 +88,7 @@ func (w *watcher) retryLocked(found listing) {
 		return
 	}
 	_, wasUnreadable := errors.AsType[*readError](failure)
-	due := wasUnreadable && time.Since(w.last.ended) >= retryEvery || w.live.Current() != w.last.rules
+	due := wasUnreadable && time.Since(w.last.ended) >= retryEvery || w.rulesInForce() != w.last.rules
 	if !due || !w.loadLocked(found) {
 		return
 	}
