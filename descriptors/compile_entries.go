@@ -1,6 +1,7 @@
 package descriptors
 
 import (
+	"reflect"
 	"slices"
 	"strings"
 
@@ -47,6 +48,9 @@ func (d *domainCompiler) addEntries(parent *node, keyText []byte, entries []mode
 		}
 		d.addEntryRules(n, entry)
 		d.addCountBy(n, entry.CountBy)
+		if reflect.ValueOf(n.extras).Elem().IsZero() {
+			n.extras = d.domain.root.extras
+		}
 
 		var ownKeyText []byte
 		switch {
@@ -91,6 +95,11 @@ func (d *domainCompiler) selectorOf(entry *model.Entry) (s selector, ok bool) {
 	case s.Value != "":
 		s.name += "=" + formatValue(s.Value)
 	}
+	// Where the name spells the key and the value as they are, one piece of memory
+	// serves for all three, and a call that reads them all has one cache miss.
+	if key, value, _ := strings.Cut(s.name, "="); s.Entry == (Entry{key, value}) {
+		s.Entry = Entry{key, value}
+	}
 	badPattern := entry.HasPattern() && s.pattern == nil
 	return s, s.Key != "" && !badPattern
 }
@@ -103,9 +112,7 @@ func (d *domainCompiler) newNode(parent *node, s selector, written *model.Field[
 		key:            s.Key,
 		value:          s.Value,
 		shadow:         entry.ShadowMode.Value,
-		named:          d.refer(entry.Resource),
-		metadata:       entry.Metadata.Value,
-		mask:           maskOf(entry.Mask),
+		extras:         &extras{named: d.refer(entry.Resource), mask: maskOf(entry.Mask), metadata: entry.Metadata.Value},
 		isCIDR:         entry.CIDR.Present(),
 		quota:          entry.QuotaMode.Value,
 		detailedMetric: entry.DetailedMetric.Value,

@@ -14,12 +14,7 @@ import (
 // defaults and says what makes no sense; here its problems get their positions.
 
 func newRateLimit(limit int64, per engine.Period) *engine.Rule {
-	both := &struct { // side by side in memory, as every call reads them together
-		rule   engine.Rule
-		window engine.Window
-	}{window: engine.Window{Limit: limit, Per: per, Buckets: 1, Borrow: engine.None, Postpaid: true}}
-	both.rule.Control = &both.window
-	return &both.rule
+	return &engine.Rule{Control: &engine.Window{Limit: limit, Per: per, Buckets: 1, Borrow: engine.None, Postpaid: true}}
 }
 
 func (d *domainCompiler) rules(flow model.List[model.Flow], degrade model.List[model.Degrade]) []Rule {

@@ -72,7 +72,7 @@ type Domain struct {
 const systemName = "system"
 
 func newDomain(name string) *Domain {
-	d := &Domain{Name: name, keys: map[string]bool{}, named: map[string]*Resource{}}
+	d := &Domain{Name: name, root: node{extras: new(extras)}, keys: map[string]bool{}, named: map[string]*Resource{}}
 	d.resourcesByRule = sync.OnceValue(d.indexByRule)
 	d.nodesByRule = sync.OnceValue(d.indexNodesByRule)
 	return d

@@ -9,11 +9,8 @@ import (
 
 // node is an entry of a rule file, or the root of a domain's entries.
 type node struct {
-	Resource           // its own rules
-	named    *Resource // the named resource that it sends requests to, if any
-
-	mask    *mask
-	countBy []int // the levels that identify its counts; nil for all of them
+	Resource // its own rules
+	*extras
 
 	isCIDR         bool
 	quota          bool
@@ -21,21 +18,28 @@ type node struct {
 	hasFlow        bool
 	detailedMetric bool // metrics show the values of all levels
 	valueToMetric  bool // metrics show the value of this level
+	shadow         bool
+	omitsRequests  bool // its rate_limit has a unit, but no requests_per_unit
 
-	replaces      []string
-	metadata      map[string]any
-	rateLimit     *engine.Rule // nil if it has none, or an unlimited one
-	rateLimitName string
-	sharedAs      string // with share_threshold, what stands for every value in a key
+	rateLimit *engine.Rule // nil if it has none, or an unlimited one
 
 	exact    map[Entry]*node
 	branches map[string]*branch // by key
 
 	// Matching reads none of these.
-	parent        *node  // nil for the root
-	key, value    string // as written
-	shadow        bool
-	omitsRequests bool // its rate_limit has a unit, but no requests_per_unit
+	parent     *node  // nil for the root
+	key, value string // as written
+}
+
+// extras is what most entries leave out. Those that have none of it share the root's.
+type extras struct {
+	named         *Resource // the named resource that the entry sends requests to
+	mask          *mask
+	countBy       []int  // the levels that identify its counts; nil for all of them
+	sharedAs      string // with share_threshold, what stands for every value in a key
+	replaces      []string
+	rateLimitName string
+	metadata      map[string]any
 }
 
 // path returns the entries from the top level down to n.
@@ -90,9 +94,7 @@ func (n *node) setExact(e Entry, child *node) {
 	if n.exact == nil {
 		n.exact = map[Entry]*node{}
 	}
-	// With key and value side by side in memory, comparing them is one cache miss and not two.
-	both := e.Key + e.Value
-	n.exact[Entry{both[:len(e.Key)], both[len(e.Key):]}] = child
+	n.exact[e] = child
 }
 
 func (n *node) branchFor(key string) *branch {

@@ -74,8 +74,8 @@ type Rule struct {
 
 	// The RuleSet fills these in.
 	id       RuleID
-	known    traits // of its Control, which is too slow to ask in every call
-	salt     Key    // turns the key of a subject into the key of the rule's state
+	known    *traits // of its Control, which is too slow to ask in every call
+	salt     Key     // turns the key of a subject into the key of the rule's state
 	domain   Key
 	resource Key
 	related  *Resource
@@ -86,10 +86,10 @@ type Rule struct {
 func (r *Rule) ID() RuleID { return r.id }
 
 func (r *Rule) traits() *traits {
-	if r.known.kind == "" { // it is in no set yet
+	if r.known == nil { // it is in no set yet
 		return new(r.Control.traits())
 	}
-	return &r.known
+	return r.known
 }
 
 // Kind names the rule's algorithm: window, pacer, concurrency, latency_target,

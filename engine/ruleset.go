@@ -3,22 +3,34 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 )
 
 // RuleSet is the resources that are in force together. It holds no counts, and
 // is safe for concurrent use once it is linked.
 type RuleSet struct {
-	resources  map[Key]*Resource
 	rules      map[RuleID]*Rule
 	globalKeys bool
 	invalid    []error // one for each rule that makes no sense
+
+	// Link lets these go.
+	resources map[Key]*Resource
+	relating  []*Rule
+	controls  map[string]sharedControl // by their descriptions
+}
+
+// sharedControl serves all the rules that have the same settings. Among a great
+// many rules most do, and a call then finds their control in the cache.
+type sharedControl struct {
+	control Control
+	traits  *traits
 }
 
 // NewRuleSet returns an empty set, in which each resource keeps its own counts
 // for an [Entry.Key].
 func NewRuleSet() *RuleSet {
-	return &RuleSet{resources: map[Key]*Resource{}, rules: map[RuleID]*Rule{}}
+	return &RuleSet{rules: map[RuleID]*Rule{}, resources: map[Key]*Resource{}, controls: map[string]sharedControl{}}
 }
 
 // NewRuleSetWithGlobalKeys returns an empty set in which an [Entry.Key] alone
@@ -55,9 +67,9 @@ func (r *Resource) Key() Key { return r.key }
 // Add makes a resource. Its name must be unique in the domain, and the same
 // after a reload.
 //
-// The set takes the rules over, and fills in their defaults and IDs. Of a rule
-// that a resource already has, it takes a copy. A rule that fails
-// [Rule.Validate] refuses every call, and [RuleSet.Link] says why.
+// The set takes the rules over, fills in their defaults and IDs, and may give rules
+// with equal controls the same one. Of a rule that a resource already has, it takes a
+// copy. A rule that fails [Rule.Validate] refuses every call, and [RuleSet.Link] says why.
 func (s *RuleSet) Add(domain, name string, rules []*Rule) *Resource {
 	domainKey := keyOfParts("domain", domain)
 	resource := &Resource{key: resourceKey(domainKey, name)}
@@ -74,6 +86,9 @@ func (s *RuleSet) Add(domain, name string, rules []*Rule) *Resource {
 	assignIdentities(resource)
 	for _, r := range resource.rules {
 		s.rules[r.id] = r
+		if r.Relate != "" {
+			s.relating = append(s.relating, r)
+		}
 	}
 	resource.arrange()
 	return resource
@@ -89,8 +104,20 @@ func (s *RuleSet) adopt(resourceName string, r *Rule) *Rule {
 		r.Control = &invalidControl{cause: err}
 	}
 	r.Control.setDefaults()
-	r.known = r.Control.traits()
+	s.shareControl(r)
 	return r
+}
+
+// shareControl gives r the control of an earlier rule, if that is equal to its own.
+func (s *RuleSet) shareControl(r *Rule) {
+	description := r.Control.String()
+	shared := s.controls[description]
+	if !reflect.DeepEqual(shared.control, r.Control) {
+		shared = sharedControl{r.Control, new(r.Control.traits())}
+		s.controls[description] = shared
+	}
+	r.Control = shared.control
+	r.known = shared.traits
 }
 
 // clone returns a copy that belongs to no set. A nil rule gives an empty one.
@@ -134,16 +161,16 @@ func (s *RuleSet) Link() error {
 	if len(s.invalid) > 0 {
 		return errors.Join(s.invalid...)
 	}
-	for _, r := range s.rules {
-		if r.Relate == "" {
-			continue
-		}
+	for _, r := range s.relating {
 		r.related = s.resources[resourceKey(r.domain, r.Relate)]
 		if r.related == nil {
 			return fmt.Errorf("rule %q relates to %q, which is no resource of its domain", r.Label, r.Relate)
 		}
 		r.related.addReader(r)
 	}
+	s.resources = map[Key]*Resource{}
+	s.relating = nil
+	s.controls = map[string]sharedControl{}
 	return nil
 }
 

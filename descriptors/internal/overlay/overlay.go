@@ -14,6 +14,7 @@ type Overlay struct {
 	problems *problem.List
 	bases    []*model.Document
 	byDomain map[string]*model.Document
+	topLevel map[string]index // by domain; kept, since a long file comes as many documents
 }
 
 // New returns an overlay that adds the conflicts it finds to problems.
@@ -22,6 +23,7 @@ func New(problems *problem.List) *Overlay {
 		entry:    model.NewGrammar().Section(reflect.TypeFor[model.Entry]()),
 		problems: problems,
 		byDomain: map[string]*model.Document{},
+		topLevel: map[string]index{},
 	}
 }
 
@@ -29,6 +31,7 @@ func New(problems *problem.List) *Overlay {
 func (o *Overlay) AddBase(base *model.Document) {
 	o.bases = append(o.bases, base)
 	o.byDomain[base.Domain.Value] = base
+	o.topLevel[base.Domain.Value] = index{}
 }
 
 // Bases returns the generated documents, with all that was moved into them.
@@ -36,8 +39,9 @@ func (o *Overlay) Bases() []*model.Document { return o.bases }
 
 // MoveEntries moves the entries of a document into the base of its domain, if there is one.
 func (o *Overlay) MoveEntries(document *model.Document) {
-	if base := o.byDomain[document.Domain.Value]; base != nil {
-		o.addEntries(&base.Descriptors, document.Descriptors)
+	domain := document.Domain.Value
+	if base := o.byDomain[domain]; base != nil {
+		o.addEntries(&base.Descriptors, o.topLevel[domain], document.Descriptors)
 		document.Descriptors = model.List[model.Entry]{}
 	}
 }
@@ -49,12 +53,14 @@ func selectorOf(entry *model.Entry) selector {
 	return selector{entry.Key.Value, entry.Value.Value, entry.Regex.Value, entry.CIDR.Value}
 }
 
-func (o *Overlay) addEntries(base *model.List[model.Entry], added model.List[model.Entry]) {
+// index says where each selector is in a list of entries. It may lack the last of them.
+type index map[selector]int
+
+func (o *Overlay) addEntries(base *model.List[model.Entry], indexOf index, added model.List[model.Entry]) {
 	if len(added.Value) == 0 {
 		return
 	}
-	indexOf := make(map[selector]int, len(base.Value))
-	for i := range base.Value {
+	for i := len(indexOf); i < len(base.Value); i++ {
 		indexOf[selectorOf(&base.Value[i].Value)] = i
 	}
 	for _, entry := range added.Value {
@@ -73,7 +79,7 @@ func (o *Overlay) addKeys(base, added *model.Entry) {
 		switch key.Name {
 		case "key", "value", "regex", "cidr":
 		case "descriptors":
-			o.addEntries(&base.Descriptors, added.Descriptors)
+			o.addEntries(&base.Descriptors, index{}, added.Descriptors)
 		default:
 			o.addKey(key.Name, key.In(base), key.In(added))
 		}

@@ -35,15 +35,16 @@ func NewDecoder(problems *problem.List, throttle *throttle.Throttle) *Decoder {
 	return &Decoder{grammar: model.NewGrammar(), problems: problems, throttle: throttle}
 }
 
-// Decode yields the documents of a file.
+// Decode yields the documents of a file. One with many entries comes in parts,
+// as if it had been written as several documents of its domain.
 func (d *Decoder) Decode(file string, text []byte) iter.Seq[*model.Field[model.Document]] {
 	return func(yield func(*model.Field[model.Document]) bool) {
 		d.file = file
 		for root := range d.parse(text) {
-			var document model.Field[model.Document]
-			d.field(&document, nil, root, root)
-			if !yield(&document) {
-				return
+			for part := range d.parts(root) {
+				if !yield(part) {
+					return
+				}
 			}
 		}
 	}
