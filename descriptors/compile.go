@@ -177,8 +177,7 @@ func (d *domainCompiler) finishDomain() {
 	assignLabels(domain.Resources, d.throttle)
 
 	domain.root.buildIndexes()
-	for _, n := range d.domain.entries {
-		d.throttle.Step()
+	for n := range throttle.Each(d.throttle, domain.entries) {
 		n.buildIndexes()
 		if len(n.Rules) > 0 {
 			d.register(entryResourcePrefix+n.Name, &n.Resource)

@@ -17,7 +17,7 @@ func (s *Set) FindDomain(name string) (*Domain, error) {
 	if domain := s.byName[name]; domain != nil {
 		return domain, nil
 	}
-	return nil, unknown("domain", name, maps.Keys(s.byName))
+	return nil, Unknown("domain", name, maps.Keys(s.byName))
 }
 
 // FindResource returns a named resource or, for "system", the domain's system rules.
@@ -34,7 +34,7 @@ func (d *Domain) FindResource(name string) (*Resource, error) {
 	if hasSystem {
 		names = append(names, systemName)
 	}
-	return nil, unknown("resource", name, slices.Values(names))
+	return nil, Unknown("resource", name, slices.Values(names))
 }
 
 // FindRules returns the rules that have that name or label, in file order. There is at least one.
@@ -48,7 +48,7 @@ func (d *Domain) FindRules(name string) ([]Rule, error) {
 		}
 	}
 	if len(rules) == 0 {
-		return nil, unknown("rule", name, maps.Keys(d.resourcesByRule()))
+		return nil, Unknown("rule", name, maps.Keys(d.resourcesByRule()))
 	}
 	return rules, nil
 }
@@ -67,8 +67,8 @@ func (d *Domain) indexByRule() map[string][]*Resource {
 	return index
 }
 
-// unknown returns the error for a name that is none of the known ones.
-func unknown(what, name string, known iter.Seq[string]) error {
+// Unknown returns the error for a name that is none of the known ones. It is a [*MisspeltError] if one is close.
+func Unknown(what, name string, known iter.Seq[string]) error {
 	if meant, found := suggest.Closest(name, known); found {
 		return &MisspeltError{meant, fmt.Errorf("unknown %s %s; did you mean %s?", what, problem.Quote(name), problem.Quote(meant))}
 	}

@@ -26,13 +26,12 @@ func IsBuiltInLabel(label string) bool { return label == SuppliedLimitLabel || l
 // A named rule's label is its name, which rules of other resources may share. It never
 // says where the rule is, since an entry's value may be a secret such as an API key.
 // Any other rule gets a label that no other has.
-func assignLabels(resources []*Resource, throttle *throttle.Throttle) {
+func assignLabels(resources []*Resource, pace *throttle.Throttle) {
 	taken := make(takenLabels, len(resources))
 	taken.take(SuppliedLimitLabel)
 	taken.take(BlockedLabel)
 	inResource := takenLabels{} // one call meets all of these rules, and would count twice under one label
-	for _, resource := range resources {
-		throttle.Step()
+	for resource := range throttle.Each(pace, resources) {
 		clear(inResource)
 		for _, rule := range enforcedFirst(resource.Rules) {
 			if rule.Name != "" {
@@ -41,8 +40,7 @@ func assignLabels(resources []*Resource, throttle *throttle.Throttle) {
 			}
 		}
 	}
-	for _, resource := range resources {
-		throttle.Step()
+	for resource := range throttle.Each(pace, resources) {
 		for _, rule := range enforcedFirst(resource.Rules) {
 			if rule.Name == "" {
 				rule.Label = taken.take(resource.Name + rule.labelSuffix())
@@ -67,6 +65,9 @@ func (t takenLabels) take(wanted string) string {
 
 // enforcedFirst lets a rule keep its label when a shadow of it is tried beside it.
 func enforcedFirst(rules []Rule) []Rule {
+	if len(rules) == 1 {
+		return rules
+	}
 	var enforced, shadows []Rule
 	for _, r := range rules {
 		if r.Shadow {

@@ -110,7 +110,7 @@ func (o *Override) checkAmong(rules []Rule) error {
 	case o.Rule == "":
 		return fmt.Errorf("%s has no breaker; give it a degrade rule, or write limit: 0 to block it", o.Target())
 	case !slices.Contains(labels, o.Rule):
-		return fmt.Errorf("in %s: %w", o.Target(), unknown("rule", o.Rule, slices.Values(labels)))
+		return fmt.Errorf("in %s: %w", o.Target(), Unknown("rule", o.Rule, slices.Values(labels)))
 	case o.forcesBreaker():
 		return fmt.Errorf("rule %s is not a breaker; give it a limit", problem.Quote(o.Rule))
 	}

@@ -1,7 +1,6 @@
 package descriptors
 
 import (
-	"iter"
 	"slices"
 	"time"
 
@@ -19,9 +18,6 @@ type MisspeltError struct {
 	Nearest string
 	error
 }
-
-// Unknown returns the error for a name that is none of the known ones. It is a [*MisspeltError] if one is close.
-func Unknown(what, name string, known iter.Seq[string]) error { return unknown(what, name, known) }
 
 // ResourceOf returns the name of the resource that has a rule, or "". It is quick for named resources and system.
 func (d *Domain) ResourceOf(rule *engine.Rule) string {

@@ -48,8 +48,7 @@ func (w *warner) overrides(now time.Time, index *overrideIndex) {
 		w.found.Add(first.At, "domain %s has overrides but no rules; check its spelling, and that its rules are loaded too", problem.Quote(w.domain.Name))
 		return
 	}
-	for _, o := range index.all {
-		w.throttle.Step()
+	for o := range throttle.Each(w.throttle, index.all) {
 		w.overridden[o.Rule] = true
 		if !o.InForce(now) {
 			w.found.Add(o.At, "the override ended at %s; remove it, or move its until", o.Until.UTC().Format(time.RFC3339))
@@ -62,11 +61,11 @@ func (w *warner) overrides(now time.Time, index *overrideIndex) {
 // unusedResources finds the named resources whose rules or count matter, but that no request can enter.
 func (w *warner) unusedResources() {
 	entered := map[*Resource]bool{}
-	for _, n := range w.domain.entries {
+	for n := range throttle.Each(w.throttle, w.domain.entries) {
 		entered[n.named] = true
 	}
 	related := map[string]bool{}
-	for _, resource := range w.domain.Resources {
+	for resource := range throttle.Each(w.throttle, w.domain.Resources) {
 		for _, rule := range resource.Rules {
 			related[rule.Relate] = true
 		}

@@ -7,19 +7,19 @@ import (
 	"github.com/ext-limiter/ext-limiter/descriptors/internal/canonical"
 	"github.com/ext-limiter/ext-limiter/descriptors/internal/model"
 	"github.com/ext-limiter/ext-limiter/descriptors/internal/problem"
+	"github.com/ext-limiter/ext-limiter/descriptors/internal/throttle"
 )
 
 // This file warns of entries that nothing matches, and of their keys that have no effect.
 
 func (w *warner) entries() {
 	rateLimitNames := map[string]bool{}
-	for _, n := range w.domain.entries {
+	for n := range throttle.Each(w.throttle, w.domain.entries) {
 		rateLimitNames[n.rateLimitName] = true
 	}
 	sources := w.domain.sourceKinds()
 	w.hiddenEntries(&w.domain.root)
-	for _, n := range w.domain.entries {
-		w.throttle.Step()
+	for n := range throttle.Each(w.throttle, w.domain.entries) {
 		w.hiddenEntries(n)
 		w.mistakenValue(n)
 		w.unlikeItsSource(n, sources[n.key])

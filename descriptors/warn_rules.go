@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ext-limiter/ext-limiter/descriptors/internal/throttle"
 	"github.com/ext-limiter/ext-limiter/engine"
 )
 
@@ -16,7 +17,7 @@ const longQueue = 5 * time.Second
 
 func (w *warner) rules() {
 	replaced := map[string]bool{}
-	for _, n := range w.domain.entries {
+	for n := range throttle.Each(w.throttle, w.domain.entries) {
 		for _, name := range n.replaces {
 			replaced[name] = true
 		}
@@ -131,7 +132,7 @@ func (w *warner) longQueue(rule Rule) {
 func (w *warner) unboundedCallers() {
 	var shared []Rule
 	var perCaller *Resource
-	for _, resource := range w.domain.Resources {
+	for resource := range throttle.Each(w.throttle, w.domain.Resources) {
 		isPerCaller := resource.Key == engine.Key{}
 		if isPerCaller && perCaller == nil {
 			perCaller = resource
@@ -162,7 +163,7 @@ func (w *warner) countsThatStayApart() {
 		shape windowShape
 	}
 	first := map[count]Rule{}
-	for _, n := range w.domain.entries {
+	for n := range throttle.Each(w.throttle, w.domain.entries) {
 		for _, rule := range n.Rules {
 			shape, isPlain := rule.plainWindowShape()
 			if n.countBy == nil || !isPlain {

@@ -8,6 +8,7 @@ package throttle
 
 import (
 	"io"
+	"iter"
 	"time"
 )
 
@@ -32,6 +33,18 @@ func (t *Throttle) Step() {
 	if t.steps%stepsPerClockRead == 0 && time.Since(t.sliceStart) >= timeSlice {
 		time.Sleep(timeSlice)
 		t.sliceStart = time.Now()
+	}
+}
+
+// Each yields the items, each of which is a step.
+func Each[T any](t *Throttle, items []T) iter.Seq[T] {
+	return func(yield func(T) bool) {
+		for _, item := range items {
+			t.Step()
+			if !yield(item) {
+				return
+			}
+		}
 	}
 }
 
