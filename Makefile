@@ -24,7 +24,7 @@ need    = $(if $(call missing,$1),$(APT) update && $(APT) install --no-install-r
 .PHONY: help run build dist manifests demo test lint bench slow soak fuzz vulncheck tools servers
 
 help: ## List the targets
-	@awk -F':.*## ' '/^[a-z]+:.*## / {printf "%-10s %s\n", $$1, $$2}' Makefile
+	@awk -F':.*## ' '/^[a-z0-9]+:.*## / {printf "%-10s %s\n", $$1, $$2}' Makefile
 
 run: ## Serve the example rules; ARGS adds flags
 	go run ./cmd/ext-limiter serve --rules envoy/rules $(ARGS)
@@ -58,7 +58,7 @@ test: tools ## Run every test, with the race detector
 
 lint: $(TOOLS)/golangci-lint ## Check formatting and run the linters
 	@unformatted=$$(gofmt -l .) && [ -z "$$unformatted" ] || { echo "run gofmt -w on:" $$unformatted; exit 1; }
-	for module in $(MODULES); do (cd $$module && $< run --build-tags soak,slow,byhand ./...) || exit; done
+	for module in $(MODULES); do (cd $$module && $< run --build-tags soak,slow,byhand,e2e ./...) || exit; done
 
 bench: servers ## Run the benchmarks; ARGS adds flags
 	go run ./tests/bench $(ARGS)
@@ -69,6 +69,24 @@ slow: servers ## Test an upgrade from the release, and memory and the state file
 DURATION ?= 15m
 soak: servers ## Run traffic through reloads, restarts and Redis faults for DURATION (15m)
 	go test -tags soak -v -count 1 -timeout 0 ./tests/soak -duration $(DURATION)
+
+GATEWAY_MODULE := github.com/envoyproxy/gateway
+GATEWAY_TAG    := v1.9.1
+E2E_PACKAGES   := kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm=4.2 etcd=3.4 buildah=1.43 podman=5.8
+E2E_BIN        := $(TOOLS)/e2e/bin
+.PHONY: e2e
+e2e: servers $(E2E_BIN)/envoy-gateway ## Test the image, the chart and Envoy Gateway for real; needs Linux, root and micromamba
+	go mod download
+	go mod download $(GATEWAY_MODULE)@$(GATEWAY_TAG)
+	PATH="$(E2E_BIN):$$PATH" ENVOY_GATEWAY_SOURCE="$$(go env GOMODCACHE)/$(GATEWAY_MODULE)@$(GATEWAY_TAG)" \
+		go test -tags e2e -v -count 1 -timeout 30m ./tests/e2e $(ARGS)
+
+$(E2E_BIN)/podman:
+	micromamba create --quiet --yes --prefix $(dir $(E2E_BIN)) --channel conda-forge $(E2E_PACKAGES)
+
+# Its 2,100 packages build much sooner without optimisation and debug information.
+$(E2E_BIN)/envoy-gateway: | $(E2E_BIN)/podman
+	GOBIN=$(@D) go install -gcflags=all='-N -l -dwarf=false' -ldflags='-s -w' $(GATEWAY_MODULE)/cmd/envoy-gateway@$(GATEWAY_TAG)
 
 FUZZTIME ?= 30s
 fuzz: ## Run each fuzz target for FUZZTIME (30s)
