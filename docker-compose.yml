@@ -12,6 +12,9 @@ x-limiter: &limiter
   command: >-
     ext-limiter serve --rules /etc/ext-limiter --redis redis://redis:6379
     --grpc 0.0.0.0:8081 --http 0.0.0.0:8080 --admin 0.0.0.0:6070
+  environment:
+    # A published port is not loopback, so changes need a token. This one is no secret: choose your own elsewhere.
+    EXT_LIMITER_ADMIN_TOKEN: demo
   expose: ["8081"]
   volumes: ["./envoy/demo/rules:/etc/ext-limiter:ro"]
   read_only: true

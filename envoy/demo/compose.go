@@ -13,6 +13,7 @@ import (
 type service struct {
 	Name        string `yaml:"-"`
 	Command     string
+	Environment map[string]string
 	Ports       []string            // 127.0.0.1:PUBLISHED:PORT
 	Expose      []string            // PORT
 	Volumes     []string            // SOURCE:TARGET:ro
@@ -28,7 +29,8 @@ func readServices(path, name string) ([]service, error) {
 		return nil, fmt.Errorf("%w; run this in the root of the repository", err)
 	}
 	var file struct{ Services map[string]service }
-	if err := yaml.Unmarshal(text, &file); err != nil {
+	err = yaml.Unmarshal(text, &file)
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 
@@ -49,7 +51,8 @@ func readServices(path, name string) ([]service, error) {
 	visit(name)
 
 	for _, s := range order {
-		if test := s.Healthcheck.Test; s.Command == "" || len(test) < 2 || test[0] != "CMD" {
+		test := s.Healthcheck.Test
+		if s.Command == "" || len(test) < 2 || test[0] != "CMD" {
 			return nil, fmt.Errorf("%s: %s needs a command and a CMD health check", path, s.Name)
 		}
 	}

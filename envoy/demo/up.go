@@ -41,7 +41,8 @@ func (c upCmd) Run() error {
 			return err
 		}
 	}
-	if h.dir, err = os.MkdirTemp("", "ext-limiter-demo"); err != nil {
+	h.dir, err = os.MkdirTemp("", "ext-limiter-demo")
+	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(h.dir)
@@ -89,7 +90,7 @@ func (h *host) start(ctx context.Context, s service) error {
 		}
 	}
 	h.network.release(s.Name)
-	alive, err := h.spawn(ctx, s.Name, args)
+	alive, err := h.spawn(ctx, s, args)
 	if err != nil {
 		return err
 	}
@@ -99,7 +100,8 @@ func (h *host) start(ctx context.Context, s service) error {
 // mount returns the path that stands in for a volume. A folder is used in place,
 // so that edits reach the service. A file is copied, with its addresses translated.
 func (h *host) mount(s service, source string) (string, error) {
-	if info, err := os.Stat(source); err == nil && info.IsDir() {
+	info, err := os.Stat(source)
+	if err == nil && info.IsDir() {
 		return filepath.Abs(source)
 	}
 	text, err := os.ReadFile(source)
@@ -115,10 +117,14 @@ func (h *host) mount(s service, source string) (string, error) {
 }
 
 // spawn starts a process and relays its output. The returned context ends with the process.
-func (h *host) spawn(ctx context.Context, name string, args []string) (context.Context, error) {
-	say(name, "$ %s", strings.Join(args, " "))
+func (h *host) spawn(ctx context.Context, s service, args []string) (context.Context, error) {
+	say(s.Name, "$ %s", strings.Join(args, " "))
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	cmd.Dir = h.dir
+	cmd.Env = os.Environ()
+	for name, value := range s.Environment {
+		cmd.Env = append(cmd.Env, name+"="+value)
+	}
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = stopTimeout
 	output, err := cmd.StdoutPipe()
@@ -132,10 +138,10 @@ func (h *host) spawn(ctx context.Context, name string, args []string) (context.C
 	alive, exited := context.WithCancelCause(ctx)
 	h.running.Go(func() {
 		for lines := bufio.NewScanner(output); lines.Scan(); {
-			say(name, "%s", lines.Text())
+			say(s.Name, "%s", lines.Text())
 		}
 		_ = cmd.Wait() // ProcessState says more
-		say(name, "stopped: %s", cmd.ProcessState)
+		say(s.Name, "stopped: %s", cmd.ProcessState)
 		exited(fmt.Errorf("it stopped with %s", cmd.ProcessState))
 	})
 	return alive, nil
@@ -145,7 +151,8 @@ func (h *host) spawn(ctx context.Context, name string, args []string) (context.C
 func (h *host) awaitHealth(alive context.Context, s service) (err error) {
 	check := slices.Clone(s.Healthcheck.Test[1:])
 	for i := range check {
-		if check[i], err = h.network.translate(s.Name, check[i]); err != nil {
+		check[i], err = h.network.translate(s.Name, check[i])
+		if err != nil {
 			return err
 		}
 	}

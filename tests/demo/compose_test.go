@@ -2,6 +2,7 @@ package demo_test
 
 import (
 	"maps"
+	"net/http"
 	"os"
 	"os/exec"
 	"regexp"
@@ -20,6 +21,7 @@ type service struct {
 	Image       string
 	Build       struct{ Target string }
 	Command     command
+	Environment map[string]string
 	Ports       []port
 	Expose      []string
 	Volumes     []volume
@@ -119,6 +121,19 @@ func (d demo) matchesCompose(t *testing.T) {
 		want := anyInterface(strings.Join(s.Command, " "))
 		if ran := d.said(name, `\$ (.*)`); len(ran) != 1 || d.inContainer(name, ran[0][1]) != want {
 			t.Errorf("%s ran %q, want %q but for addresses and paths", name, ran, want)
+		}
+	}
+}
+
+// demandsToken matters under Docker: without a token, a change through a published port gets 403.
+func (d demo) demandsToken(t *testing.T) {
+	for _, name := range []string{"limiter-1", "limiter-2"} {
+		page := "http://" + d.standIns(name, "port")["6070"]
+		token := d.services[name].Environment["EXT_LIMITER_ADMIN_TOKEN"]
+		without := rig.Get(t, page).Status
+		with := rig.Get(t, page, "Authorization", "Bearer "+token).Status
+		if without != http.StatusUnauthorized || with != http.StatusOK {
+			t.Errorf("%s answers %d without the compose file's token and %d with it, want 401 and 200", name, without, with)
 		}
 	}
 }

@@ -20,6 +20,7 @@ func TestMain(m *testing.M) { rig.Main(m) }
 func TestDemo(t *testing.T) {
 	d := startDemo(t)
 	t.Run("runs what compose would", d.matchesCompose)
+	t.Run("demands the admin token", d.demandsToken)
 	t.Run("follows the tour", d.followsTour)
 }
 
