@@ -59,6 +59,8 @@ type Decision struct {
 	WithoutStore bool          // shared rules were decided without the store
 	Skipped      *Rule         // the first rule that was left out because of [Call.NoOutcome]
 
+	WaitedForStore bool // the last [Engine.Decide] or [Engine.Resume] had to wait for the store
+
 	judge judge
 }
 

@@ -100,7 +100,15 @@ func (e *Engine) Decide(now time.Time, call *Call, d *Decision) {
 	d.judge.arrived = now
 	d.judge.waited = 0
 	d.judge.decided = progress{}
-	d.WithoutStore = e.ledger.Do(now, cmp.Or(call.StoreTimeout, DefaultStoreTimeout), &d.judge)
+	d.WithoutStore = d.judge.transact(now)
+}
+
+// transact runs one transaction of a call's decision.
+func (j *judge) transact(now time.Time) (withoutStore bool) {
+	j.runs = 0
+	withoutStore = j.engine.ledger.Do(now, cmp.Or(j.call.StoreTimeout, DefaultStoreTimeout), j)
+	j.decision.WaitedForStore = j.runs > 1
+	return withoutStore
 }
 
 // Finish records how the call with ticket t ended, and empties t. It never blocks.

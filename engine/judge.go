@@ -13,6 +13,7 @@ type judge struct {
 	call     *Call
 	decision *Decision
 	tx       *ledger.Tx
+	runs     int // of the current transaction; more than one if it waited for the store
 
 	// The current entry.
 	entry      *Entry
@@ -52,6 +53,7 @@ type savepoint struct {
 // Breakers see only calls that pass the flow rules.
 func (j *judge) Run(tx *ledger.Tx) {
 	j.tx = tx
+	j.runs++
 	j.originKey = Key{}
 	j.forget(j.decided)
 	d := j.decision

@@ -43,7 +43,7 @@ func (e *Engine) Resume(now time.Time, call *Call, d *Decision) {
 	j.call = call
 	j.waited = max(now.Sub(j.arrived), d.Wait)
 	j.decided = j.progress()
-	withoutStore := e.ledger.Do(now, cmp.Or(call.StoreTimeout, DefaultStoreTimeout), j)
+	withoutStore := j.transact(now)
 	d.WithoutStore = d.WithoutStore || withoutStore
 	if d.Verdict != Pass {
 		e.Cancel(now, d)
