@@ -104,6 +104,7 @@ linters:
             - github.com/ext-limiter/ext-limiter/internal/activity$
             - github.com/ext-limiter/ext-limiter/internal/decision$
             - github.com/ext-limiter/ext-limiter/internal/metrics$
+            - github.com/ext-limiter/ext-limiter/internal/tracing$
             - github.com/ext-limiter/ext-limiter/internal/transport$
             - github.com/envoyproxy/go-control-plane
             - golang.org/x/sync
@@ -163,6 +164,16 @@ linters:
             - github.com/ext-limiter/ext-limiter/internal/activity$
             - github.com/prometheus/client_golang
             - go.yaml.in/yaml/v4
+        tracing:
+          files: ["**/internal/tracing/*.go", "!$test"]
+          list-mode: strict
+          allow:
+            - $gostd
+            - github.com/ext-limiter/ext-limiter/internal/decision$
+            - github.com/go-logr/logr
+            - github.com/prometheus/client_golang
+            - go.opentelemetry.io
+            - google.golang.org/grpc
         activity:
           files: ["**/internal/activity/*.go", "!$test"]
           list-mode: strict

@@ -14,6 +14,7 @@ import (
 	"github.com/ext-limiter/ext-limiter/descriptors"
 	"github.com/ext-limiter/ext-limiter/envoyapi/internal/wire"
 	"github.com/ext-limiter/ext-limiter/internal/decision"
+	"github.com/ext-limiter/ext-limiter/internal/tracing"
 	"github.com/ext-limiter/ext-limiter/internal/transport"
 )
 
@@ -37,6 +38,9 @@ type call struct {
 	arrived  time.Time
 	heldFor  time.Duration // the waits that its rules asked for
 	answered time.Time     // when the answer was ready; zero until then
+
+	traceHeaders tracing.Headers
+	redisWait    time.Duration
 }
 
 // newCall returns a call from the pool, which the caller must release.
@@ -49,6 +53,7 @@ func (s *Server) newCall(p *protocol) *call {
 
 func (s *Server) release(c *call) {
 	c.reader.Reset(nil)
+	c.traceHeaders = tracing.Headers{}
 	c.message.memory.release()
 	// A call with a large message is not pooled. Its strings point into the message,
 	// and would keep it alive after its memory has been released.
@@ -69,6 +74,7 @@ func (s *Server) begin(c *call, deadline time.Time) {
 	}
 	c.arrived = c.question.Now
 	c.heldFor = 0
+	c.redisWait = 0
 	c.answered = time.Time{}
 	c.out.Reset()
 }
@@ -80,6 +86,7 @@ func (s *Server) unary(p *protocol, answer func(context.Context, *call) error) f
 		c := s.newCall(p)
 		defer s.release(c)
 		c.isUnary = true
+		c.traceHeaders.GRPC = stream.Context()
 		if err := s.receiveOnlyMessage(stream, c); err != nil {
 			s.countUnread(p, stream)
 			return err

@@ -36,6 +36,7 @@ func (s *Server) serveCheck(w http.ResponseWriter, r *http.Request) {
 	defer s.recoverCall(func(message string) { http.Error(w, message, http.StatusInternalServerError) })
 	c := s.newCall(&s.protocols.check)
 	defer s.release(c)
+	c.traceHeaders.HTTP = r.Header
 
 	proxy := proxyOf(r)
 	if err := c.http.readForwarded(r, proxy); err != nil {

@@ -17,17 +17,21 @@ func (s *Server) decide(ctx context.Context, c *call, request *descriptors.Reque
 	question.MayQueue = s.mayQueue()
 	s.decider.Decide(question, result)
 	now := time.Now()
+	c.noteRedisWait(question.Now, now)
 	for result.Wait > 0 && ctx.Err() == nil {
 		now = s.hold(ctx, c, now)
 		if !result.Pending() || ctx.Err() != nil {
 			break
 		}
 		question.MayQueue = s.mayQueue()
-		s.decider.Resume(now, question, result)
+		resumed := now
+		s.decider.Resume(resumed, question, result)
 		now = time.Now()
+		c.noteRedisWait(resumed, now)
 	}
 
 	callerLeft := ctx.Err()
+	s.trace(c, now, callerLeft != nil)
 	if callerLeft != nil {
 		s.abandon(c, now)
 	}
@@ -96,7 +100,9 @@ func (s *Server) watchSkippedRules(c *call) {
 // refuseUnchecked is [Server.decide] for a call that is past a limit of the server.
 func (s *Server) refuseUnchecked(c *call, why *exceededLimit) {
 	s.decider.RefuseUnchecked(&c.result, why.reason, why.retryAfter)
-	s.noteAnswer(c, time.Now())
+	now := time.Now()
+	s.trace(c, now, false)
+	s.noteAnswer(c, now)
 }
 
 // An exceededLimit names a limit of the server that a call is past. The call is

@@ -55,6 +55,7 @@ func (s *Server) process(stream grpc.ServerStream) error {
 func (s *Server) answerRequestHeaders(stream grpc.ServerStream, in receiver, first message) (*procRequest, error) {
 	c := s.newCall(&s.protocols.extProc)
 	c.message = first
+	c.traceHeaders.GRPC = stream.Context()
 	defer s.release(c)
 	s.beginStream(c, transport.ArrivalOf(stream))
 

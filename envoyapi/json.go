@@ -30,6 +30,7 @@ func (s *Server) serveJSON(w http.ResponseWriter, r *http.Request) {
 	defer s.recoverCall(func(message string) { http.Error(w, message, http.StatusInternalServerError) })
 	c := s.newCall(&s.protocols.json)
 	defer s.release(c)
+	c.traceHeaders.HTTP = r.Header
 
 	body, err := s.receiveBody(c, http.MaxBytesReader(w, r.Body, maxJSONBytes))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {

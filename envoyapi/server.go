@@ -25,6 +25,7 @@ import (
 	"github.com/ext-limiter/ext-limiter/internal/activity"
 	"github.com/ext-limiter/ext-limiter/internal/decision"
 	"github.com/ext-limiter/ext-limiter/internal/metrics"
+	"github.com/ext-limiter/ext-limiter/internal/tracing"
 	"github.com/ext-limiter/ext-limiter/internal/transport"
 )
 
@@ -38,6 +39,7 @@ type Config struct {
 	Activity *activity.Recorder
 	Metrics  *metrics.Metrics
 	Log      *slog.Logger
+	Tracer   *tracing.Tracer // nil sends no spans
 
 	TLS     *tls.Config // for gRPC; nil is cleartext
 	Shadow  bool        // decide and report, but never refuse or hold

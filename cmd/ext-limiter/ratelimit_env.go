@@ -210,6 +210,10 @@ func (e *ratelimitEnv) duration(name, fallback string) string {
 	return checked(e, name, fallback, "a duration such as 10s", time.ParseDuration)
 }
 
+func (e *ratelimitEnv) number(name string) string {
+	return checked(e, name, "", "a number", func(text string) (float64, error) { return strconv.ParseFloat(text, 64) })
+}
+
 func (e *ratelimitEnv) port(name, fallback string) string {
 	return checked(e, name, fallback, "a port number", func(text string) (uint64, error) { return strconv.ParseUint(text, 10, 16) })
 }

@@ -106,7 +106,10 @@ func ratelimitVariables() []variableRow {
 		copyDuration("statsd-interval", "STATS_FLUSH_INTERVAL", ""),
 		miss("USE_DOG_STATSD_MOGRIFIERS DOG_STATSD_MOGRIFIER_*", "no part of a statsd name becomes a tag"),
 		miss("SANITIZE_DESCRIPTOR_METRIC_DOTS", "in the names of metrics, only the dots of IPv4 addresses are replaced").when(isTrue("SANITIZE_DESCRIPTOR_METRIC_DOTS")),
-		miss("TRACING_ENABLED TRACING_SERVICE_* TRACING_EXPORTER_PROTOCOL TRACING_SAMPLING_RATE OTEL_*", "no traces are sent").when(isTrue("TRACING_ENABLED")),
+		derive("tracing", "TRACING_ENABLED", tracingSwitch),
+		derive("tracing-protocol", "TRACING_EXPORTER_PROTOCOL", tracingProtocol).when(mayTrace),
+		derive("tracing-sample-rate", "TRACING_SAMPLING_RATE", tracingSampleRate).when(mayTrace),
+		derive("tracing-attributes", "TRACING_SERVICE_NAME TRACING_SERVICE_NAMESPACE TRACING_SERVICE_INSTANCE_ID", tracingAttributes).when(mayTrace),
 	}
 }
 
@@ -127,8 +130,7 @@ func copyDuration(flag, name, fallback string) variableRow {
 }
 
 func copyNumber(flag, name string) variableRow {
-	parse := func(text string) (float64, error) { return strconv.ParseFloat(text, 64) }
-	return derive(flag, name, func(e *ratelimitEnv) string { return checked(e, name, "", "a number", parse) })
+	return derive(flag, name, func(e *ratelimitEnv) string { return e.number(name) })
 }
 
 func ignore(names, reason string) variableRow {
@@ -172,3 +174,6 @@ func wantsOtherBackend(e *ratelimitEnv) bool {
 func keepsStats(e *ratelimitEnv) bool { return !e.isOn("DISABLE_STATS") }
 
 func usesPrometheus(e *ratelimitEnv) bool { return keepsStats(e) && e.isOn("USE_PROMETHEUS") }
+
+// mayTrace is true without TRACING_ENABLED too, since a flag or OTEL_* can turn tracing on.
+func mayTrace(e *ratelimitEnv) bool { return tracingSwitch(e) != "false" || e.given["tracing"] }

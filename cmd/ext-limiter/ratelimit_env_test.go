@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"log/slog"
+	"reflect"
 	"strings"
 	"testing"
 )
@@ -16,7 +17,7 @@ func asRatelimit(t *testing.T, commandLine, variables string) (flags, log string
 		return "", "", err
 	}
 	for _, flag := range command.Flags() {
-		flags += fmt.Sprintf(" %s=%v ", flag.Name, command.FlagValue(flag))
+		flags += fmt.Sprintf(" %s=%v ", flag.Name, reflect.Indirect(flag.Target))
 	}
 	var text strings.Builder
 	logNotes(t.Context(), slog.New(slog.NewTextHandler(&text, &slog.HandlerOptions{Level: slog.LevelError})), c.Serve.notes)
@@ -50,6 +51,11 @@ func TestRatelimitsVariablesBecomeFlags(t *testing.T) {
 		"REDIS_URL=redis://r:1/2 REDIS_TLS=true":                                              "redis=rediss://r:1/2",
 		"REDIS_URL=a:1,b:2 REDIS_TYPE=cluster REDIS_TLS=true REDIS_TLS_CACERT=ca":             "redis=rediss+cluster://a:1?addr=b%3A2 redis-tls-ca=ca",
 		"REDIS_URL=m,a:1,b:2 REDIS_TYPE=SENTINEL REDIS_AUTH=u:p REDIS_SENTINEL_AUTH=sentinel": "redis=redis+sentinel://:sentinel@a:1?addr=b%3A2&master_name=m&password=p&username=u",
+
+		"TRACING_ENABLED=true TRACING_EXPORTER_PROTOCOL=GRPC TRACING_SAMPLING_RATE=7": "tracing=true tracing-protocol=grpc tracing-sample-rate=1",
+		"TRACING_ENABLED=false TRACING_SERVICE_NAME=a":                                "tracing=false tracing-attributes=",
+		"TRACING_SERVICE_NAMESPACE=n":                                                 "tracing-attributes=service.name=RateLimit,service.namespace=n",
+		"OTEL_SERVICE_NAME=own":                                                       "tracing-attributes=",
 
 		"USE_PROMETHEUS=true NEAR_LIMIT_RATIO=0.5":              "ratelimit-metrics=true metrics=:9090 statsd= near-limit-ratio=0.5",
 		"USE_PROMETHEUS=true DISABLE_STATS=true":                "ratelimit-metrics=false metrics= statsd=",
@@ -125,8 +131,8 @@ func TestOwnFlagsAndVariablesWin(t *testing.T) {
 
 func TestWhatIsNotSupportedIsAWarning(t *testing.T) {
 	flags, log, err := asRatelimit(t, "ratelimit -stray value --drain 1s --other=x",
-		"TRACING_ENABLED=true OTEL_EXPORTER_OTLP_HEADERS=hunter2 REDIS_PERSECOND=true REDIS_PERSECOND_AUTH=hunter2")
-	for _, want := range []string{"-stray", "--other", "no traces", "OTEL_EXPORTER_OTLP_HEADERS", "second Redis", "counts alone"} {
+		"REDIS_PERSECOND=true REDIS_PERSECOND_AUTH=hunter2")
+	for _, want := range []string{"-stray", "--other", "second Redis", "counts alone"} {
 		warns := false
 		for line := range strings.Lines(log) {
 			warns = warns || strings.Contains(line, want) && strings.Contains(line, "WARN")

@@ -139,3 +139,43 @@ func statsdURL(e *ratelimitEnv) string {
 	e.note(slog.LevelWarn, "not supported: statsd gets the counters, but not response_time or the figures of Go and of the Redis pool", "server", server.Host)
 	return server.String()
 }
+
+func tracingSwitch(e *ratelimitEnv) string {
+	if e.values["TRACING_ENABLED"] == "" || e.given["tracing-endpoint"] {
+		return ""
+	}
+	return strconv.FormatBool(e.isOn("TRACING_ENABLED"))
+}
+
+func tracingProtocol(e *ratelimitEnv) string {
+	if e.values["TRACING_EXPORTER_PROTOCOL"] == "" {
+		return ""
+	}
+	return e.choice("TRACING_EXPORTER_PROTOCOL", "http", "grpc")
+}
+
+// tracingSampleRate takes a rate above 1 for 1, and one below 0 for 0, as envoyproxy/ratelimit does.
+func tracingSampleRate(e *ratelimitEnv) string {
+	rate, err := strconv.ParseFloat(e.number("TRACING_SAMPLING_RATE"), 64)
+	if err != nil {
+		return ""
+	}
+	return strconv.FormatFloat(min(max(rate, 0), 1), 'f', -1, 64)
+}
+
+func tracingAttributes(e *ratelimitEnv) string {
+	var pairs []string
+	add := func(key, value string) {
+		if value != "" {
+			pairs = append(pairs, key+"="+strings.ReplaceAll(value, ",", "_"))
+		}
+	}
+	defaultName := "RateLimit"
+	if e.values["OTEL_SERVICE_NAME"] != "" || strings.Contains(e.values["OTEL_RESOURCE_ATTRIBUTES"], "service.name=") {
+		defaultName = ""
+	}
+	add("service.name", e.text("TRACING_SERVICE_NAME", defaultName))
+	add("service.namespace", e.text("TRACING_SERVICE_NAMESPACE", ""))
+	add("service.instance.id", e.text("TRACING_SERVICE_INSTANCE_ID", ""))
+	return strings.Join(pairs, ",")
+}

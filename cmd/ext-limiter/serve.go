@@ -52,6 +52,7 @@ type serveCmd struct {
 	LogFormat string     `default:"text" enum:"text,json,ratelimit-json" group:"Log" help:"One of text, json and ratelimit-json, which has the keys of envoyproxy/ratelimit."`
 	LogLevel  slog.Level `default:"info" group:"Log" help:"One of debug, info, warn and error."`
 
+	Tracing   tracingFlags   `embed:"" group:"Traces"`
 	Ratelimit ratelimitFlags `embed:"" group:"As envoyproxy/ratelimit"`
 
 	notes []slog.Record // what to log about envoyproxy/ratelimit's environment variables
@@ -115,6 +116,10 @@ func (c *serveCmd) Run() (err error) {
 	if err != nil {
 		return err
 	}
+	tracer := c.Tracing.start(ctx, log)
+	if tracer != nil {
+		defer tracer.Stop() // after the counts are safe
+	}
 	store, err := c.openStorage(ctx, rules, memory, log)
 	if err != nil {
 		return err
@@ -126,6 +131,9 @@ func (c *serveCmd) Run() (err error) {
 	go recorder.Run(ctx)
 	meter := metrics.New(metrics.Config{Rules: rules, Engine: store.engine, Activity: recorder})
 	meter.Register(store.metrics()...)
+	if tracer != nil {
+		meter.Register(tracer.Collector())
+	}
 	if sources.xds != nil {
 		meter.WatchXDS(sources.xds.Connected)
 	}
@@ -137,7 +145,7 @@ func (c *serveCmd) Run() (err error) {
 	sources.watchFiles(ctx, hangups)
 
 	envoyServer := envoyapi.New(envoyapi.Config{
-		Rules: rules.Current, Engine: store.engine, Activity: recorder, Metrics: meter, Log: log,
+		Rules: rules.Current, Engine: store.engine, Activity: recorder, Metrics: meter, Log: log, Tracer: tracer,
 		TLS: tlsConfig, Shadow: c.Shadow, MaxHeld: c.maxHeld(memory),
 		MessageMemory: envoyapi.MessageMemory(int64(memory)),
 		QuotaMode:     c.Ratelimit.QuotaMode, Extras: c.Ratelimit.extras(), RulesHaveCome: sources.haveCome(),

@@ -77,7 +77,7 @@ func TestDocsListTheCommandsAndFlagsOfTheBinary(t *testing.T) {
 
 func TestExamplesOfServeParse(t *testing.T) {
 	operations := readPage(t, "operations.md")
-	for _, line := range found(t, `(?m)ext-limiter (serve --.*)$`, operations+description+"\n"+new(serveCmd).Help()) {
+	for _, line := range found(t, `(?m)ext-limiter (serve --.*)$`, operations+readPage(t, "tracing.md")+description+"\n"+new(serveCmd).Help()) {
 		if _, err := newParser(new(cli)).Parse(strings.Fields(line)); err != nil {
 			t.Errorf("%s: %v", line, err)
 		}
@@ -108,11 +108,14 @@ func TestFlagsThatMakeNoSenseAreRefused(t *testing.T) {
 		"--tls-cert c":      "--tls-key",
 		"--tls-client-ca c": "--tls-cert",
 		"--tls-cert c --tls-key k --tls-client-san n": "--tls-client-ca",
-		"--max-keys 0":     "--max-keys",
-		"--max-held 0":     "--max-held",
-		"--drain=-1s":      "--drain",
-		"--log-format xml": "--log-format",
-		"--log-level loud": "--log-level",
+		"--tracing-endpoint collector:4318":           "--tracing-endpoint",
+		"--tracing-sample-rate 50":                    "from 0 to 1",
+		"--tracing-protocol udp":                      "http or grpc",
+		"--max-keys 0":                                "--max-keys",
+		"--max-held 0":                                "--max-held",
+		"--drain=-1s":                                 "--drain",
+		"--log-format xml":                            "--log-format",
+		"--log-level loud":                            "--log-level",
 	} {
 		if _, err := newParser(new(cli)).Parse(strings.Fields("serve --rules r " + args)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: want %s named in: %v", args, want, err)
