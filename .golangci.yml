@@ -102,6 +102,7 @@ linters:
             - github.com/ext-limiter/ext-limiter/engine$
             - github.com/ext-limiter/ext-limiter/envoyapi/internal/wire$
             - github.com/ext-limiter/ext-limiter/internal/activity$
+            - github.com/ext-limiter/ext-limiter/internal/certs$
             - github.com/ext-limiter/ext-limiter/internal/decision$
             - github.com/ext-limiter/ext-limiter/internal/metrics$
             - github.com/ext-limiter/ext-limiter/internal/tracing$

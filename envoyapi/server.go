@@ -13,7 +13,6 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection"
@@ -23,6 +22,7 @@ import (
 	"github.com/ext-limiter/ext-limiter/engine"
 	"github.com/ext-limiter/ext-limiter/envoyapi/internal/wire"
 	"github.com/ext-limiter/ext-limiter/internal/activity"
+	"github.com/ext-limiter/ext-limiter/internal/certs"
 	"github.com/ext-limiter/ext-limiter/internal/decision"
 	"github.com/ext-limiter/ext-limiter/internal/metrics"
 	"github.com/ext-limiter/ext-limiter/internal/tracing"
@@ -91,7 +91,7 @@ func New(config Config) *Server {
 	options := append(transport.Options(), intake.Option(),
 		grpc.ForceServerCodecV2(wire.Codec()), transport.Keepalive(config.MaxConnectionAge, config.MaxConnectionGrace))
 	if config.TLS != nil {
-		options = append(options, grpc.Creds(credentials.NewTLS(config.TLS)))
+		options = append(options, grpc.Creds(certs.Credentials(config.TLS, config.Log)))
 	}
 	s := &Server{
 		config:    config,

@@ -8,12 +8,11 @@ import (
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"log/slog"
-	"net/url"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -22,7 +21,7 @@ type Files struct {
 	Cert, Key string
 
 	ClientCA    string   // if set, a client needs a certificate that it signed
-	ClientNames []string // if any, that certificate must have one of them as a DNS or URI name
+	ClientNames []string // if any, that certificate must be valid for one of these host names or URIs
 }
 
 // contents is the text of each of the Files.
@@ -120,14 +119,18 @@ func (f Files) parse(pem contents) (*tls.Config, error) {
 	return config, nil
 }
 
+// checkClientName runs after the client's chain has been verified.
 func (f Files) checkClientName(state tls.ConnectionState) error {
-	for _, chain := range state.VerifiedChains {
-		for _, name := range f.ClientNames {
-			isName := func(u *url.URL) bool { return u.String() == name }
-			if slices.Contains(chain[0].DNSNames, name) || slices.ContainsFunc(chain[0].URIs, isName) {
-				return nil
-			}
+	cert := state.PeerCertificates[0]
+	names := slices.Clone(cert.DNSNames)
+	for _, uri := range cert.URIs {
+		names = append(names, uri.String())
+	}
+	for _, allowed := range f.ClientNames {
+		isURI := strings.Contains(allowed, "://")
+		if slices.Contains(names, allowed) || !isURI && cert.VerifyHostname(allowed) == nil {
+			return nil
 		}
 	}
-	return errors.New("the client's certificate has none of the allowed names")
+	return fmt.Errorf("the client's certificate is for %q, and not for a name in --tls-client-san", names)
 }
