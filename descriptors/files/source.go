@@ -7,10 +7,8 @@ import (
 	"os"
 	"sync"
 	"time"
-	"weak"
 
 	"github.com/ext-limiter/ext-limiter/descriptors"
-	"github.com/ext-limiter/ext-limiter/engine"
 )
 
 // origin is the name under which a Source applies its rules.
@@ -48,10 +46,10 @@ type Source struct {
 
 // attempt is a load that came to an end.
 type attempt struct {
-	files listing
-	err   error
-	ended time.Time
-	rules weak.Pointer[engine.RuleSet] // in force when it began
+	files        listing
+	err          error
+	ended        time.Time
+	loadedBefore time.Time // when the rules that were in force at its start had been loaded
 }
 
 // Open loads the rules at path into live.
@@ -82,7 +80,7 @@ func (s *Source) Reload() {
 // It gives up and returns false if they change while they are read. Once they
 // are read, later changes are left for the next load, however long this one takes.
 func (s *Source) loadLocked(found listing) (ended bool) {
-	result := attempt{files: found, rules: s.rulesInForce()}
+	result := attempt{files: found, loadedBefore: s.live.Status().Loaded}
 	if found.isPipe() {
 		result.err = fmt.Errorf("%s: a pipe or device can be read only once; to reload rules, keep them in a file", s.path)
 	} else {
@@ -98,11 +96,6 @@ func (s *Source) loadLocked(found listing) (ended bool) {
 	result.ended = time.Now()
 	s.last = result
 	return true
-}
-
-// rulesInForce changes with each load from any origin, but not with overrides. It keeps no old rules in memory.
-func (s *Source) rulesInForce() weak.Pointer[engine.RuleSet] {
-	return weak.Make(s.live.Current().Rules())
 }
 
 func (s *Source) applyLocked(found listing, files []descriptors.File) error {

@@ -88,7 +88,8 @@ func (w *watcher) retryLocked(found listing) {
 		return
 	}
 	_, wasUnreadable := errors.AsType[*readError](failure)
-	due := wasUnreadable && time.Since(w.last.ended) >= retryEvery || w.rulesInForce() != w.last.rules
+	othersChanged := !w.live.Status().Loaded.Equal(w.last.loadedBefore)
+	due := othersChanged || wasUnreadable && time.Since(w.last.ended) >= retryEvery
 	if !due || !w.loadLocked(found) {
 		return
 	}
