@@ -26,6 +26,8 @@ type overrideIndex struct {
 type matchNode struct {
 	overrides []*Override
 	branches  []*matchBranch // few, since a domain has few keys
+
+	firstOverride [1]*Override // backs overrides while there is one, which saves a call a cache miss
 }
 
 // matchBranch is the children of a node for one key.
@@ -39,9 +41,12 @@ type matchBranch struct {
 // newOverrideTable takes list over. Of two overrides that are alike, the later wins.
 func newOverrideTable(list []Override, throttle *throttle.Throttle) overrideTable {
 	table := overrideTable{list: list, byDomain: map[string]*overrideIndex{}}
+	ruleNames := map[string]string{} // one copy of each, which then stays in the cache
 	for i := range slices.Backward(list) {
 		throttle.Step()
 		o := &list[i]
+		o.Rule = cmp.Or(ruleNames[o.Rule], o.Rule)
+		ruleNames[o.Rule] = o.Rule
 		if table.byDomain[o.Domain] == nil {
 			table.byDomain[o.Domain] = &overrideIndex{byResource: map[string][]*Override{}}
 		}
@@ -65,6 +70,9 @@ func (x *overrideIndex) add(o *Override) {
 
 // sortedEntries returns the distinct entries, by key and then by value.
 func sortedEntries(entries []Entry) []Entry {
+	if len(entries) == 1 {
+		return entries
+	}
 	sorted := slices.Clone(entries)
 	slices.SortFunc(sorted, func(a, b Entry) int { return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.Value, b.Value)) })
 	return slices.Compact(sorted)
@@ -93,10 +101,13 @@ func (b *matchBranch) childFor(value string) *matchNode {
 }
 
 func ensureChild[K comparable](children map[K]*matchNode, key K) *matchNode {
-	if children[key] == nil {
-		children[key] = new(matchNode)
+	child := children[key]
+	if child == nil {
+		child = new(matchNode)
+		child.overrides = child.firstOverride[:0]
+		children[key] = child
 	}
-	return children[key]
+	return child
 }
 
 // specificity is how closely a match fits a descriptor.
