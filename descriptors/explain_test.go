@@ -1,6 +1,7 @@
 package descriptors
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -104,7 +105,25 @@ overrides:
 			t.Errorf("%s\nlacks %s", e, want)
 		}
 	}
-	if !e.Meets("monthly") || !e.Meets(BlockedLabel) || e.Meets("web") {
-		t.Errorf("it meets monthly: %t, the block: %t, web: %t", e.Meets("monthly"), e.Meets(BlockedLabel), e.Meets("web"))
+}
+
+func TestOnlyARuleThatCanRefuseIsAsExpected(t *testing.T) {
+	set := load(t, `descriptors:
+  - {key: user, flow: [{name: daily, limit: 5}, {name: web, limit: 1, origin: web}, {name: trial, limit: 1, shadow: true}]}
+  - {key: ip, shadow_mode: true, rate_limit: {name: daily, unit: day, requests_per_unit: 1}}
+overrides: [{match: user=bad, limit: 0}]`)
+	for _, c := range []struct{ descriptors, label, want string }{
+		{"user=ann", "daily", "<nil>"},
+		{"ip=1 user=ann", "daily", "<nil>"},
+		{"user=bad", BlockedLabel, "<nil>"},
+		{"user=ann", "web", `the request does not meet the rule "web"`},
+		{"user=ann", BlockedLabel, `the request does not meet the rule "(blocked)"`},
+		{"user=ann", "trial", `the request meets the rule "trial" only as a shadow rule, which refuses nothing (r.yaml:3:85)`},
+		{"ip=1", "daily", `the request meets the rule "daily" only as a shadow rule, which refuses nothing (r.yaml:4:34)`},
+		{"user=bad", "daily", `the request does not meet the rule "daily": an override for user=bad blocks it first (r.yaml:5:13)`},
+	} {
+		if got := set.explain(noon(), request(t, c.descriptors)).Expect(c.label); fmt.Sprint(got) != c.want {
+			t.Errorf("%s, expecting %s: got %v, want %s", c.descriptors, c.label, got, c.want)
+		}
 	}
 }

@@ -2,7 +2,6 @@ package descriptors
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 )
 
@@ -58,15 +57,42 @@ func (lines *notes) say(format string, args ...any) {
 	*lines = append(*lines, fmt.Sprintf(format, args...))
 }
 
-// Meets reports whether a rule with that label applies to the request. A blocked request meets [BlockedLabel].
-func (e *Explanation) Meets(label string) bool {
+// Expect returns nil if the rule with that label can refuse the request, and otherwise
+// says why it cannot. For a blocked request only [BlockedLabel] can.
+func (e *Explanation) Expect(label string) error {
+	if len(e.BlockedBy) > 0 {
+		if label == BlockedLabel {
+			return nil
+		}
+		block := e.BlockedBy[0]
+		return fmt.Errorf("the request does not meet the rule %q: an override for %s blocks it first (%s)", label, block.Target, block.At)
+	}
+	unmet := fmt.Errorf("the request does not meet the rule %q", label)
+	for _, rule := range e.rules() {
+		if rule.Label != label || !rule.Applies {
+			continue
+		}
+		if !rule.Shadow {
+			return nil
+		}
+		unmet = fmt.Errorf("the request meets the rule %q only as a shadow rule, which refuses nothing (%s)", label, rule.At)
+	}
+	return unmet
+}
+
+// rules returns those of all that the request reaches.
+func (e *Explanation) rules() []ExplainedRule {
 	resources := []*ExplainedResource{e.System}
 	for _, d := range e.Descriptors {
 		resources = append(resources, d.Entry, d.Resource)
 	}
-	isIt := func(r ExplainedRule) bool { return r.Applies && r.Label == label }
-	hasIt := func(r *ExplainedResource) bool { return r != nil && slices.ContainsFunc(r.Rules, isIt) }
-	return slices.ContainsFunc(resources, hasIt) || label == BlockedLabel && len(e.BlockedBy) > 0
+	var rules []ExplainedRule
+	for _, resource := range resources {
+		if resource != nil {
+			rules = append(rules, resource.Rules...)
+		}
+	}
+	return rules
 }
 
 // String returns the explanation as lines of plain text.

@@ -17,7 +17,7 @@ import (
 type explainCmd struct {
 	Rules  string   `required:"" placeholder:"PATH" help:"A rule file, or a folder of them."`
 	JSON   bool     `env:"-" help:"Print JSON."`
-	Expect []string `env:"-" sep:"none" placeholder:"RULE" help:"Exit with 1 unless the request meets the rule with this name or label. May be repeated."`
+	Expect []string `env:"-" sep:"none" placeholder:"RULE" help:"Exit with 1 unless the rule with this name or label is enforced on the request. May be repeated."`
 
 	HTTP httpRequestFlags `embed:"" group:"An HTTP request, in place of descriptors"`
 
@@ -107,12 +107,12 @@ func (c *explainCmd) print(explanation *descriptors.Explanation) error {
 	return encoder.Encode(explanation)
 }
 
-// expectRule returns an error unless the request meets the rule.
+// expectRule returns an error unless the rule is enforced on the request.
 func expectRule(set *descriptors.Set, explanation *descriptors.Explanation, rule string) error {
-	if explanation.Meets(rule) {
+	unmet := explanation.Expect(rule)
+	if unmet == nil {
 		return nil
 	}
-	unmet := fmt.Errorf("the request does not meet the rule %q", rule)
 	if domain := set.Domain(explanation.Domain); domain != nil && !descriptors.IsBuiltInLabel(rule) {
 		if _, err := domain.FindRules(rule); err != nil {
 			return fmt.Errorf("%w: %w", unmet, err)
