@@ -13,6 +13,9 @@ import (
 // ParseDuration reads a duration such as 90s or 1d12h.
 func ParseDuration(text string) (time.Duration, bool) { return model.ParseDuration(text) }
 
+// ParseTime reads a time with its zone, in the usual forms of ISO 8601, or a date.
+func ParseTime(text string) (time.Time, bool) { return model.ParseTime(text) }
+
 // MisspeltError is about a name that is close to a known one.
 type MisspeltError struct {
 	Nearest string

@@ -87,8 +87,8 @@ func ParseJSONLog(text []byte) (*LoggedRequest, error) {
 	if err := json.Unmarshal(text, &line); err != nil {
 		return nil, err
 	}
-	start, err := time.Parse(time.RFC3339Nano, string(line.StartTime))
-	if err != nil {
+	start, isTime := descriptors.ParseTime(string(line.StartTime))
+	if !isTime {
 		return nil, fmt.Errorf("start_time is %.40q; have Envoy write %%START_TIME%%", line.StartTime)
 	}
 	isFinal := line.Type == "" || line.Type == "NotSet" || line.Type == "DownstreamEnd"

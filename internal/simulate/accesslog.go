@@ -1,6 +1,7 @@
 package simulate
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -42,7 +43,7 @@ func isAccessLog(line []byte) bool {
 	var fields struct {
 		StartTime json.RawMessage `json:"start_time"`
 	}
-	return json.Unmarshal(line, &fields) == nil && fields.StartTime != nil
+	return json.NewDecoder(bytes.NewReader(line)).Decode(&fields) == nil && fields.StartTime != nil
 }
 
 func (a *accessLog) add(number int, line []byte) error {

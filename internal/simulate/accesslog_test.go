@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/text/encoding/unicode"
+
 	"github.com/ext-limiter/ext-limiter/internal/simulate"
 )
 
@@ -226,4 +228,29 @@ func FuzzAccessLog(f *testing.F) {
 			t.Fatalf("%d answers and %d skipped, of %d lines", answers, skipped, lines)
 		}
 	})
+}
+
+func TestInputAsPeopleSaveIt(t *testing.T) {
+	rules := load(t, "authz: {descriptors: [[{key: api, value: x}]]}\n"+apiRules("degrade: [{error_count: 1}]"))
+	for kind, clean := range map[string]string{
+		"calls": at("00", `, "status": 503`) + at("01", ""),
+		"log":   strings.Replace(logged(0, ""), "200", "503", 1) + logged(time.Second, ""),
+	} {
+		wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for form, in := range map[string]string{
+			"UTF-16":               wide,
+			"a space before times": strings.ReplaceAll(clean, "T10", " 10"),
+			"a zone with no colon": strings.Replace(clean, "10:00:00Z", "11:00:00+0100", 1),
+			"a quoted number":      strings.ReplaceAll(clean, "503", `"503"`),
+		} {
+			var out strings.Builder
+			_, err := simulate.Run(rules, 0, strings.NewReader(in), &out)
+			if err != nil || strings.Count(out.String(), `"pass"`) != 1 || strings.Count(out.String(), `"degrade"`) != 1 {
+				t.Errorf("%s with %s: got %v and\n%s", kind, form, err, &out)
+			}
+		}
+	}
 }

@@ -43,14 +43,24 @@ func (l callList) add(_ int, line []byte) error {
 
 func (callList) end() {}
 
+// A number may be in quotes.
+type number float64
+
+func (n *number) UnmarshalJSON(text []byte) error {
+	if json.Unmarshal(bytes.Trim(text, `"`), (*float64)(n)) != nil {
+		return json.Unmarshal(text, (*float64)(n)) // for an error that names the field and what it holds
+	}
+	return nil
+}
+
 // parse fills c from a line, whose time must not be before now.
 func (c *call) parse(line []byte, now time.Time) error {
 	var in struct {
 		At        string          `json:"at"`
 		Request   json.RawMessage `json:"request"`
-		LatencyMS float64         `json:"latency_ms"`
+		LatencyMS number          `json:"latency_ms"`
 		Failed    bool            `json:"failed"`
-		Status    int             `json:"status"`
+		Status    number          `json:"status"`
 	}
 	decoder := json.NewDecoder(bytes.NewReader(line))
 	decoder.DisallowUnknownFields()
@@ -61,12 +71,13 @@ func (c *call) parse(line []byte, now time.Time) error {
 		return fmt.Errorf("%w; a line is of Envoy's access log, with start_time, or looks like %s", err, lineForm)
 	}
 
-	at, err := time.Parse(time.RFC3339Nano, in.At)
-	latency := math.Round(in.LatencyMS * float64(time.Millisecond))
+	at, isTime := descriptors.ParseTime(in.At)
+	latency := math.Round(float64(in.LatencyMS) * float64(time.Millisecond))
+	status := int(in.Status)
 	switch {
 	case decoder.InputOffset() < int64(len(line)):
 		return errors.New("text follows the call; write one call a line")
-	case err != nil:
+	case !isTime:
 		return fmt.Errorf(`at is %.40q; write a time such as "2027-01-02T10:00:00.302Z"`, in.At)
 	case at.Year() < firstYear || at.Year() > lastYear:
 		return fmt.Errorf("at is %s; write a time in the years %d to %d", in.At, firstYear, lastYear)
@@ -74,8 +85,8 @@ func (c *call) parse(line []byte, now time.Time) error {
 		return fmt.Errorf("at is %s, %v before the line above; sort the lines by time", in.At, now.Sub(at))
 	case latency < 0 || latency > float64(engine.MaxDuration):
 		return fmt.Errorf("latency_ms is %v; write a time from 0 to ten years", in.LatencyMS)
-	case in.Status != 0 && (in.Status < 100 || in.Status > 599):
-		return fmt.Errorf("status is %d; write an HTTP status from 100 to 599", in.Status)
+	case in.Status != 0 && (status < 100 || status > 599 || number(status) != in.Status):
+		return fmt.Errorf("status is %v; write an HTTP status from 100 to 599", in.Status)
 	case in.Request == nil:
 		return fmt.Errorf("there is no request; a line looks like %s", lineForm)
 	}
@@ -84,6 +95,6 @@ func (c *call) parse(line []byte, now time.Time) error {
 	}
 	c.at = at
 	c.duration = time.Duration(latency)
-	c.outcome = engine.Outcome{Latency: c.duration, Status: in.Status, Failed: in.Failed}
+	c.outcome = engine.Outcome{Latency: c.duration, Status: status, Failed: in.Failed}
 	return nil
 }

@@ -16,6 +16,9 @@ import (
 	"log/slog"
 	"time"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/ext-limiter/ext-limiter/descriptors"
 	"github.com/ext-limiter/ext-limiter/engine"
 	"github.com/ext-limiter/ext-limiter/internal/decision"
@@ -81,12 +84,12 @@ func (r *replay) inputFor(firstLine []byte) input {
 }
 
 func (r *replay) readCalls(in io.Reader) error {
-	lines := bufio.NewScanner(in)
+	lines := bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
 	lines.Buffer(make([]byte, 64<<10), maxLine)
 	var calls input
 	n := 1
 	for ; r.answers.err == nil && lines.Scan(); n++ {
-		line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff")))
+		line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff"))) // joined files have more than one BOM
 		if len(line) == 0 {
 			continue
 		}
@@ -95,13 +98,26 @@ func (r *replay) readCalls(in io.Reader) error {
 			defer calls.end()
 		}
 		if err := calls.add(n, line); err != nil {
-			return fmt.Errorf("line %d: %w", n, err)
+			return fmt.Errorf("line %d: %w%s", n, err, fixFor(line))
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
 		return fmt.Errorf("line %d: longer than %d MiB; write one call a line", n, maxLine>>20)
 	}
 	return lines.Err()
+}
+
+// fixFor says how to make JSON lines of what a bad line seems to be part of, if anything.
+func fixFor(line []byte) string {
+	switch {
+	case string(line) == "[" || bytes.HasPrefix(line, []byte("[{")):
+		return "; to turn a list into lines, use jq -c '.[]'"
+	case string(line) == "{":
+		return "; to put each object on one line, use jq -c ."
+	case line[0] != '{':
+		return "; to drop the lines that are not JSON, use grep '^{'"
+	}
+	return ""
 }
 
 // decideNext decides the call that an input has put in r.next.

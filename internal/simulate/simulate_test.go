@@ -106,6 +106,11 @@ func badLines() map[string]string {
 		at("05", `, "latency_ms": -1`):               "latency_ms is -1",
 		at("05", `, "latency_ms": 1e300`):            "latency_ms is 1e+300",
 		at("05", `, "status": 99`):                   "status is 99",
+		at("05", `, "status": 200.5`):                "status is 200.5",
+		at("05", `, "latency_ms": "n/a"`):            "latency_ms cannot be a string",
+		"[":                                          "jq -c '.[]'",
+		"{":                                          "jq -c .",
+		"[2027-01-02 10:00:00.000][1][info]":         "grep",
 		at("05", `} {`):                              "one call a line",
 		strings.Replace(at("05", ""), "test", "", 1): "request: ",
 	}
