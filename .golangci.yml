@@ -91,7 +91,7 @@ linters:
         descriptors-leaves:
           files: ["**/descriptors/internal/{canonical,problem,suggest,throttle}/*.go", "!$test"]
           list-mode: strict
-          allow: [$gostd]
+          allow: [$gostd, golang.org/x/text/unicode/norm]
         # envoyapi, admin and simulate sit on top. Below them come metrics, activity and decision, in that order.
         envoyapi:
           files: ["**/envoyapi/*.go", "!$test"]

@@ -1,6 +1,7 @@
 package descriptors
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -52,6 +53,7 @@ func newCompiler(problems *problem.List, throttle *throttle.Throttle) *compiler 
 
 func (c *compiler) add(document *model.Document) {
 	d := c.domainNamed(document.Domain.Value)
+	d.domain.at = cmp.Or(d.domain.at, document.Domain.At)
 	d.addEntries(&d.domain.root, appendField(nil, d.domain.Name), document.Descriptors.Value)
 	for i := range document.Resources.Value {
 		d.addResource(&document.Resources.Value[i])

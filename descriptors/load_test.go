@@ -245,3 +245,11 @@ func TestDescribedDefaultsAreTheEngines(t *testing.T) {
 		t.Errorf("only %d defaults were checked", checked)
 	}
 }
+
+func TestNamesThatOnlyLookAlikeAreToldApart(t *testing.T) {
+	_, err := parse("domain: d\ndescriptors: [{key: a, resource: caf\u00e9}]\nresources: {cafe\u0301: }")
+	want := "r.yaml:2:24: unknown resource \"caf\u00e9\"; " + `did you mean "cafe\u0301"?`
+	if fmt.Sprint(err) != want {
+		t.Errorf("got %v, want %s", err, want)
+	}
+}

@@ -55,7 +55,8 @@ type Domain struct {
 	Resources []*Resource // all that have rules: entries, named resources and system
 	Response  Response
 
-	number  int // its index in the set's domains
+	number  int      // its index in the set's domains
+	at      Position // where it is first named
 	root    node
 	entries []*node         // all below root, in file order
 	keys    map[string]bool // that entries have

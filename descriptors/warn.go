@@ -3,6 +3,7 @@ package descriptors
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ext-limiter/ext-limiter/descriptors/internal/problem"
@@ -20,6 +21,7 @@ func (s *Set) warnings(now time.Time, throttle *throttle.Throttle) []Warning {
 	var found problem.List
 	for _, domain := range s.domains {
 		w := warner{domain: domain, found: &found, throttle: throttle, overridden: map[string]bool{}}
+		w.paddedName(domain.at, "domain", domain.Name)
 		w.overrides(now, s.fileOverrides.byDomain[domain.Name])
 		w.entries()
 		w.authzDescriptors()
@@ -37,6 +39,13 @@ type warner struct {
 	throttle *throttle.Throttle
 
 	overridden map[string]bool // the rules that overrides name
+}
+
+// paddedName finds spaces around a name that requests must spell exactly, as a template can leave them.
+func (w *warner) paddedName(at Position, what, name string) {
+	if strings.TrimSpace(name) != name {
+		w.found.Add(at, "%s %s matches only requests that send its spaces too; remove them", what, problem.Quote(name))
+	}
 }
 
 func (w *warner) overrides(now time.Time, index *overrideIndex) {

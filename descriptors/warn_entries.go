@@ -21,6 +21,7 @@ func (w *warner) entries() {
 	w.hiddenEntries(&w.domain.root)
 	for n := range throttle.Each(w.throttle, w.domain.entries) {
 		w.hiddenEntries(n)
+		w.paddedName(n.At, "key", n.key)
 		w.mistakenValue(n)
 		w.unlikeItsSource(n, sources[n.key])
 		w.keysWithNoEffect(n)

@@ -26,6 +26,8 @@ func TestEachWarningIsOneLineWithItsFix(t *testing.T) {
 		{siblings("regex: /api/.*", "value: /api/v1/*"), "a=/api/v1/* never matches"},
 		{siblings("value: /api/*", `regex: '/api/v\d+'`), `a~/api/v\d+ never matches`},
 		{siblings("value: '*'", "value: ''"), "a never matches, because a=* at r.yaml:2:15 takes every value"},
+		{"descriptors: [{key: 'user '}]", `2:15: key "user " matches only requests that send its spaces too`},
+		{"---\ndomain: ' shop'", `3:1: domain " shop" matches only`},
 		{inEntry("value: /api/.*"), "write regex in place of value"},
 		{"descriptors: [{key: remote_address, value: 10.0.0.0/8}]", "write cidr in place of value"},
 		{"descriptors: [{key: path, cidr: 10.0.0.0/8}]", "path never holds an address"},

@@ -74,6 +74,10 @@ func setOrigin(o *object, r *rule) {
 	if strings.TrimSpace(origin) == "" || origin == "default" {
 		return
 	}
+	lower := strings.ToLower(origin)
+	if lower != origin && (lower == "default" || lower == "other") {
+		o.note("limitApp %q is the name of one caller, here and in Sentinel. Only %q is special.", origin, lower)
+	}
 	checkPrintable(o, "limitApp", origin)
 	r.setScope("origin", origin)
 }

@@ -74,6 +74,7 @@ func javaConversions() []conversion {
 		{"a pace of nothing", flow(api(`"count": 0, "controlBehavior": 3`)), "limit: 0, buckets: 2", ""},
 		{"an unknown field", flow(api(`"count": 10, "owner": "ann"`)), "limit: 10, buckets: 2", `"owner" is left out`},
 		{"spaces around a caller", flow(api(`"count": 1, "limitApp": "default "`)), `limit: 1, buckets: 2, origin: "default "`, "spaces around it"},
+		{"default in capitals", flow(api(`"count": 1, "limitApp": "DEFAULT"`)), "limit: 1, buckets: 2, origin: DEFAULT", "the name of one caller"},
 		{"spaces around a resource", flow(`[{"resource": " api", "count": 1}]`), "limit: 1, buckets: 2", "spaces around it"},
 		{"spaces around a relation", flow(api(`"count": 1, "strategy": 1, "refResource": "b "`)), `limit: 1, buckets: 2, relate: "b "`, "spaces around it"},
 		{"a fraction", flow(api(`"count": 2.5`)), "limit: 5, per: 2s, buckets: 2", "2.5 per second"},

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // MaxProblems bounds the report on a generated file that is wrong throughout.
@@ -84,13 +86,18 @@ func (l *List) Err() error {
 	return errors.Join(errs...)
 }
 
-// Quote shows text on one line, with invisible characters escaped, and cuts it if it is long.
+// Quote shows text on one line, and cuts it if it is long. It escapes invisible characters,
+// and accents that are apart from their letters, so that texts which differ look different.
 func Quote(text string) string {
 	const longest = 80
-	if len(text) > longest {
-		return strconv.Quote(strings.ToValidUTF8(text[:longest], "")) + "..."
+	quote := strconv.Quote
+	if !norm.NFC.IsNormalString(text) {
+		quote = strconv.QuoteToASCII
 	}
-	return strconv.Quote(text)
+	if len(text) > longest {
+		return quote(strings.ToValidUTF8(text[:longest], "")) + "..."
+	}
+	return quote(text)
 }
 
 // OneOf writes words as "a, b or c".

@@ -5,6 +5,8 @@ import (
 	"iter"
 	"strings"
 	"unicode"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // maxLength bounds the words that are compared, since that takes quadratic time.
@@ -43,10 +45,10 @@ func Closest(word string, candidates iter.Seq[string]) (best string, found bool)
 // extends reports whether long is short with more words, as shadow_mode is of shadow.
 func extends(long, short string) bool { return strings.HasPrefix(long, short+"_") }
 
-// letters drops what people spell in several ways: letter case, spaces, hyphens and underscores.
+// letters drops what people spell in several ways: letter case, the encoding of accents, spaces, hyphens and underscores.
 func letters(text string) []rune {
 	var kept []rune
-	for _, r := range text {
+	for _, r := range norm.NFKC.String(text) {
 		if unicode.IsGraphic(r) && !unicode.IsSpace(r) && r != '_' && r != '-' {
 			kept = append(kept, unicode.ToLower(r))
 		}
