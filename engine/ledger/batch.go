@@ -31,6 +31,9 @@ type batch struct {
 	waiters []*waiter
 }
 
+// batchID names a batch of a shard.
+type batchID struct{ lane, number int64 }
+
 // owner is the row, and perhaps the job, that the reply to an op goes to.
 type owner struct {
 	row       *sharedRow // nil for the ops of a heartbeat
@@ -203,6 +206,10 @@ func (sh *shard) takeLocked(b *batch, take *take, w *waiter) {
 	flushed := sh.flushLocked(b, r)
 	if !flushed {
 		return
+	}
+	// A run of places must lie behind those of the batch's other jobs, which came before the calls that will use it.
+	if op.Kind == TakePlace && r.carrier == b {
+		b.withdrawLeaseRequest(r)
 	}
 	if !r.leaseRequested && b.now >= r.noLeaseUntil {
 		op.LeaseUpTo = r.demand.leaseSize(op, r.view.Sum(op.From), s.fleet.replicas)

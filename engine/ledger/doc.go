@@ -56,6 +56,8 @@
 //  3. He stops after 100 of them. A review ends the lease, and -150 becomes
 //     pending. The store replies 801, as the view has said all along.
 //
+// A hot pacer leases a run of places in the same way (lease_places.go).
+//
 // # When the store fails
 //
 // Every batch has a [Guard]. After an error the shard is down, and its probes

@@ -42,6 +42,10 @@ func (r *reservation) unused() bool { return !r.spent && !r.refused }
 // takeShared decides a take on a shared row, and finds its funding.
 func (tx *Tx) takeShared(op *Op) Taken {
 	row := tx.sharing.useLocked(&op.Row, tx.Now)
+	place, isLeased := tx.takeLeasedPlace(op, row)
+	if isLeased {
+		return place
+	}
 	u := tx.usage(op, tx.view(row))
 
 	grant := tx.reservationFor(op, u.unsent)

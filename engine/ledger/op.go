@@ -37,7 +37,7 @@ type Op struct {
 	RaiseTo   int64
 	Delta     int64
 	Limit     int64 // with Add it bounds nothing, and only tells eviction how full the row is
-	LeaseUpTo int64 // with Take: how much more to add as a lease, as far as Limit allows
+	LeaseUpTo int64 // with Take and TakePlace: how much more to add as a lease, as far as Limit allows
 
 	// KeepOnRefusal makes the op stand when its transaction is rolled back.
 	KeepOnRefusal bool

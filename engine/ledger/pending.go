@@ -6,13 +6,13 @@ import "slices"
 type pendingOp struct {
 	kind                       Kind
 	cell, keep, raiseTo, delta int64
+	limit                      int64 // of a ReturnPlace, the only bounded kind here
 	at                         int64 // when it was made, or last aged
 	credit                     int64 // of a pacer: how far before that its first place was raised to
 }
 
 func (p *pendingOp) op() Op {
-	// Only ReturnPlace is bounded, and its limit is what it raises to.
-	return Op{Row: Row{Keep: p.keep}, Kind: p.kind, Cell: p.cell, RaiseTo: p.raiseTo, Delta: p.delta, Limit: p.raiseTo}
+	return Op{Row: Row{Keep: p.keep}, Kind: p.kind, Cell: p.cell, RaiseTo: p.raiseTo, Delta: p.delta, Limit: p.limit}
 }
 
 // age lets the turns of a pacer pass that this replica's share of the time has
@@ -43,7 +43,10 @@ func (r *sharedRow) givesBack() bool {
 // addPending notes an op for the store. It folds ops into earlier ones where
 // that comes to the same, so a cell has at most a Raise and then an Add, or one AddPlace.
 func (r *sharedRow) addPending(op *Op, now int64) {
-	next := pendingOp{kind: op.Kind, cell: op.Cell, keep: op.Keep, raiseTo: op.RaiseTo, delta: op.Delta, at: now, credit: now - op.RaiseTo}
+	next := pendingOp{
+		kind: op.Kind, cell: op.Cell, keep: op.Keep, raiseTo: op.RaiseTo, delta: op.Delta, limit: op.Limit,
+		at: now, credit: now - op.RaiseTo,
+	}
 	position := len(r.pending)
 	for i := position - 1; i >= r.sent; i-- {
 		earlier := &r.pending[i]

@@ -107,7 +107,7 @@ func (s *sharing) restoreLocked(r *sharedRow, now int64) {
 	shard := s.shardOf(r.Key)
 	lost := shard.mayHaveLost(r)
 	r.era = shard.era
-	r.storedBy = Cell{}
+	r.storedBy = batchID{}
 	if !lost || r.Class == Slots || len(r.stored) == 0 {
 		return
 	}

@@ -112,13 +112,11 @@ func (s *sharing) settleReplyLocked(sh *shard, b *batch, i int) {
 	}
 	// A lease that was asked for before the row was cleared is cleared with it.
 	if reply.Leased > 0 && b.now >= r.noLeaseUntil {
-		r.lease = lease{cell: op.Cell, left: reply.Leased, limit: op.Limit}
+		r.lease = newLease(op, reply)
 	}
-	// Replies can overtake each other. The guard's row shows which batches came before this one.
-	overtaken := r.era == b.era && r.storedBy.Count != b.number() && b.Found.At(r.storedBy.N) < r.storedBy.Count
-	if !overtaken {
+	if !r.knowsLaterThan(b) {
 		r.stored = append(r.stored[:0], reply.Cells...)
-		r.storedBy = Cell{N: int64(b.lane), Count: b.number()}
+		r.storedBy = batchID{lane: int64(b.lane), number: b.number()}
 		r.era = b.era
 	}
 	r.readAt = max(r.readAt, b.now)
@@ -130,6 +128,17 @@ func (s *sharing) settleReplyLocked(sh *shard, b *batch, i int) {
 	}
 }
 
+// knowsLaterThan reports whether the row's stored cells come from a batch that the
+// store carried out after b. Replies can overtake each other on the way back.
+func (r *sharedRow) knowsLaterThan(b *batch) bool {
+	if r.era != b.era || r.storedBy.number == b.number() {
+		return false
+	}
+	// The guard's row, as b found it, has the last batch of each lane that came before b.
+	lastBefore := b.Found.At(r.storedBy.lane)
+	return r.storedBy.number > lastBefore
+}
+
 // settleTakeLocked gives a job the store's answer to one of its takes.
 func (s *sharing) settleTakeLocked(b *batch, op *Op, reply *Reply, owner owner) {
 	w, lease := owner.waiter, &owner.row.lease
@@ -137,7 +146,10 @@ func (s *sharing) settleTakeLocked(b *batch, op *Op, reply *Reply, owner owner) 
 	if reply.Applied {
 		answer.found -= op.Delta
 	}
-	if lease.cell >= op.From {
+	switch {
+	case op.Kind == TakePlace: // its place is where the store has put it, behind any earlier run
+		answer.found -= reply.Leased
+	case lease.cell >= op.From:
 		answer.found -= lease.left
 	}
 	switch {

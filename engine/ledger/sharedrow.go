@@ -13,10 +13,10 @@ import (
 type sharedRow struct {
 	Row
 
-	stored   Cells // as the store last told them
-	era      era   // the shard's era at that time
-	storedBy Cell  // the lane and number of the batch that told them
-	readAt   int64 // when they were asked for
+	stored   Cells   // as the store last told them
+	era      era     // the shard's era at that time
+	storedBy batchID // the batch that told them
+	readAt   int64   // when they were asked for
 	pending  []pendingOp
 	sent     int // how many of pending, from the first, are in the carrier
 	lease    lease
@@ -70,7 +70,7 @@ func (r *sharedRow) rebuildView() {
 		op := r.pending[i].op()
 		r.view, _, _ = op.Apply(r.view)
 	}
-	unspent := Op{Kind: Add, Cell: r.lease.cell, Delta: -r.lease.left}
+	unspent := r.lease.unspent()
 	r.view, _, _ = unspent.Apply(r.view)
 }
 
@@ -178,7 +178,7 @@ func (s *sharing) commitLocked(w *write, now int64) {
 	r.demand.add(op.Delta)
 	switch {
 	case funding == reserved: // the store has applied it, so the view has it
-	case funding == leased && r.lease.spend(op.Delta):
+	case funding == leased && r.lease.spend(op):
 		s.applyLocked(r, op, funding)
 	default:
 		s.writeBehindLocked(r, op, funding, now)
@@ -195,6 +195,9 @@ func (s *sharing) releaseLocked(unused *reservation, now int64) {
 
 // writeBehindLocked applies op here, and sees to it that the store is told.
 func (s *sharing) writeBehindLocked(r *sharedRow, op *Op, funding funding, now int64) {
+	if r.lease.holdsPlaces() { // op moves the last place, and the run would not follow
+		s.endLeaseLocked(r, now)
+	}
 	shard := s.shardOf(r.Key)
 	if shard.down != nil {
 		if op.Kind == ReturnPlace { // the place will have passed before the store hears
@@ -235,12 +238,4 @@ func (s *sharing) reportLocked(r *sharedRow, op *Op, now int64) {
 func (s *sharing) setPendingLocked(r *sharedRow, pending []pendingOp) {
 	s.stats.Unreported += min(len(pending), 1) - min(len(r.pending), 1)
 	r.pending = pending
-}
-
-// endLeaseLocked returns what is left of a row's lease.
-func (s *sharing) endLeaseLocked(r *sharedRow, now int64) {
-	if r.lease.left > 0 {
-		s.reportLocked(r, &Op{Kind: Add, Cell: r.lease.cell, Delta: -r.lease.left}, now)
-	}
-	r.lease = lease{}
 }

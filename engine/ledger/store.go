@@ -63,9 +63,8 @@ func (g *Guard) showsLoss(found Cells) bool {
 
 // Reply is the store's answer to an [Op].
 type Reply struct {
-	Cells    Cells // the row afterwards
-	Leased   int64
-	Answered bool
-	Applied  bool
-	Foreign  bool // something that is no row is stored under the key, and was left alone
+	Cells   Cells // the row afterwards
+	Leased  int64
+	Applied bool
+	Foreign bool // something that is no row is stored under the key, and was left alone
 }

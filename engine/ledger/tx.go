@@ -21,6 +21,7 @@ type Tx struct {
 	reservations []reservation // what the store granted to earlier runs of this job
 	staleRows    []*sharedRow  // those whose view is too old to go by
 	takes        []take        // memory that [Tx.needs] reuses
+	leaseView    [1]Cell       // memory that [Tx.takeLeasedPlace] reuses
 	withoutStore bool          // a shared row was used without the store
 }
 

@@ -71,7 +71,7 @@ func (s *Store) sendRow(ctx context.Context, t *topology, batch *ledger.Batch, i
 	for at, i := range indexes {
 		batch.Replies[i] = part.Replies[at]
 		if foreign {
-			batch.Replies[i] = ledger.Reply{Answered: true, Foreign: true}
+			batch.Replies[i] = ledger.Reply{Foreign: true}
 		}
 	}
 	return nil

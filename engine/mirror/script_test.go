@@ -101,7 +101,7 @@ func TestTheScriptDoesWhatGoDoes(t *testing.T) {
 		}
 		if !guard.Holds(batch.Found) {
 			stopped++
-			if slices.ContainsFunc(batch.Replies, func(reply ledger.Reply) bool { return reply.Answered }) {
+			if slices.ContainsFunc(batch.Replies, func(reply ledger.Reply) bool { return reply.Applied || reply.Cells != nil }) {
 				t.Fatalf("step %d: %+v let a batch through on %v", step, guard, batch.Found)
 			}
 			continue
@@ -111,7 +111,7 @@ func TestTheScriptDoesWhatGoDoes(t *testing.T) {
 		for i, op := range batch.Ops {
 			got := batch.Replies[i]
 			cells, leased, ok := op.Apply(slices.Clone(rows[op.Key]))
-			if !got.Answered || !slices.Equal(got.Cells, cells) || got.Leased != leased || got.Applied != ok {
+			if !slices.Equal(got.Cells, cells) || got.Leased != leased || got.Applied != ok {
 				t.Fatalf("step %d: %+v on %v:\n got %+v\nwant %v, %d, %v", step, op, rows[op.Key], got, cells, leased, ok)
 			}
 			rows[op.Key] = cells

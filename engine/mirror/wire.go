@@ -167,6 +167,6 @@ func readResult(b []byte, reply *ledger.Reply) (rest []byte, err error) {
 	for at := headSize; at+cellSize <= size; at += cellSize {
 		cells = append(cells, ledger.Cell{N: readInt(b[at:]), Count: readCount(b[at+8:])})
 	}
-	*reply = ledger.Reply{Cells: cells, Leased: max(code, 0), Answered: true, Applied: code >= 0, Foreign: code == codeForeign}
+	*reply = ledger.Reply{Cells: cells, Leased: max(code, 0), Applied: code >= 0, Foreign: code == codeForeign}
 	return b[size:], nil
 }
