@@ -66,10 +66,18 @@ func (tx *Tx) Grace() time.Duration {
 	return grace
 }
 
+// Replicas returns how many replicas use the rows with a Share, as last counted.
+func (tx *Tx) Replicas(share Share) int64 {
+	if !tx.shares(share) {
+		return 1
+	}
+	return tx.sharing.fleet.replicas
+}
+
 // Partitioned reports whether other replicas use a row and its shard is down,
 // so that what they learn does not arrive here.
 func (tx *Tx) Partitioned(row *Row) bool {
-	return tx.shares(row.Share) && tx.sharing.fleet.replicas > 1 && tx.sharing.shardOf(row.Key).down != nil
+	return tx.Replicas(row.Share) > 1 && tx.sharing.shardOf(row.Key).down != nil
 }
 
 // RequireFreshViews makes the transaction go only by what the store has said since it arrived.
