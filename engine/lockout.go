@@ -16,9 +16,9 @@ import (
 // its hits back when it ends with another status. So parallel calls cannot
 // exceed the limit, and a call whose status is never known stays counted.
 //
-// A lockout begins when the hits that really count reach the limit. After it the
-// subject starts afresh, because its counts are kept under a key that is derived
-// from when its last lockout began.
+// A lockout begins when the hits that really count reach the limit, or leave too
+// little room for a call. After it the subject starts afresh, because its counts
+// are kept under a key that is derived from when its last lockout began.
 
 // A call of a window with both CountIf and Lockout has its hits and its limit in
 // one word of its ticket. So neither may need more than half of that.
@@ -32,6 +32,15 @@ func (w *Window) isPlain() bool { return w.CountIf == nil && w.Lockout == 0 }
 
 // locksByOutcome reports whether it takes the outcomes of calls to begin a lockout.
 func (w *Window) locksByOutcome() bool { return w.CountIf != nil && w.Lockout > 0 }
+
+// limitFor returns the window's limit for the current entry, before warm-up and reserve.
+func (w *Window) limitFor(j *judge, r *Rule) int64 {
+	limit := j.limitOf(r, w.Limit)
+	if w.locksByOutcome() {
+		return min(limit, maxAttempts) // an override may ask for more
+	}
+	return limit
+}
 
 func (w *Window) validateLockout(r *Rule, problems *RuleError) {
 	problems.checkDuration("lockout", w.Lockout, 0)
@@ -93,9 +102,6 @@ func (w *Window) decideWithLockout(j *judge, r *Rule, check *Check) {
 		}
 		subject = subjectSince(subject, last.began)
 	}
-	if w.locksByOutcome() {
-		check.Limit = min(check.Limit, maxAttempts) // an override may ask for more
-	}
 
 	use := windowUse{layout: &w.layout}
 	row := r.saltedRow(subject, r.counter.salt)
@@ -117,6 +123,8 @@ func (w *Window) decideWithLockout(j *judge, r *Rule, check *Check) {
 		lockout.beginIfReached(j, check, use.taken, last)
 	case use.taken.OK: // the ticket gives the hits back
 		j.decision.Ticket.add(ticketItem{rule: r, subject: subject, generation: w.pack(j.hits, check.Limit), slot: use.op.Cell})
+	case w.Lockout > 0 && j.asksAdmission():
+		lockout.beginIfFailuresLeaveNoRoom(check, use.taken.Mine+j.hits, subject)
 	}
 }
 
@@ -215,19 +223,29 @@ func (l lockout) last() lock {
 		return saved
 	}
 	subject := subjectSince(l.subject, saved.began)
-	var confirmedAt, limit int64
+	failedAt, limit := l.lastFailure(subject)
+	failed := l.failedHits(subject, failedAt)
+	if failedAt != 0 && failed >= limit {
+		return lock{began: max(failedAt, saved.began+1), hits: failed}
+	}
+	return saved
+}
+
+// lastFailure returns when a call last had a status in CountIf, and the limit that admitted it.
+func (l lockout) lastFailure(subject Key) (at, limit int64) {
 	for _, cell := range l.tx.Read(new(l.row(subject, partLastBad))) {
-		if cell.Count >= confirmedAt {
-			confirmedAt = cell.Count
+		if cell.Count >= at {
+			at = cell.Count
 			limit = cell.N
 		}
 	}
-	windowStart := l.layout.bucketAt(confirmedAt) - l.layout.buckets + 1
-	confirmed := l.tx.Read(new(l.row(subject, partBad))).Sum(windowStart)
-	if confirmedAt != 0 && confirmed >= limit {
-		return lock{began: max(confirmedAt, saved.began+1), hits: confirmed}
-	}
-	return saved
+	return at, limit
+}
+
+// failedHits returns the hits of such calls in the window at a time.
+func (l lockout) failedHits(subject Key, at int64) int64 {
+	windowStart := l.layout.bucketAt(at) - l.layout.buckets + 1
+	return l.tx.Read(new(l.row(subject, partBad))).Sum(windowStart)
 }
 
 // hitsRow keeps the count that led to a lockout, for [Engine.Usage].
@@ -266,6 +284,18 @@ func (l lockout) beginIfReached(j *judge, check *Check, taken ledger.Taken, prev
 		return
 	}
 	check.Reset = l.Lockout
+}
+
+// beginIfFailuresLeaveNoRoom begins a lockout with CountIf, for a call with so many
+// hits that was refused. Calls in flight and a limit that was lowered play no part.
+func (l lockout) beginIfFailuresLeaveNoRoom(check *Check, hits int64, subject Key) {
+	_, limit := l.lastFailure(subject)
+	failed := l.failedHits(subject, l.tx.Now)
+	couldFit := hits <= min(check.Limit, limit)
+	if couldFit && failed+hits > max(check.Limit, limit) {
+		l.save(lock{began: l.tx.Now, hits: failed}, true)
+		check.Reset = l.Lockout
+	}
 }
 
 // confirm counts the hits of a call that has a status in CountIf. It notes the

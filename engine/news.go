@@ -39,6 +39,10 @@ const (
 	// longAttempt is the age from which a sign of life may confirm a failed attempt.
 	longAttempt = shortCall / 2
 
+	// verdictLife is how long the claim that judged a response outlasts the call's last sign of life.
+	verdictLife       = time.Hour
+	renewVerdictEvery = verdictLife / renewalsPerMaxHold
+
 	// lastClaim is the claim that ends a slot or judges a response. It is later than any time.
 	lastClaim = 1 << 52
 )
@@ -118,10 +122,9 @@ func (e *Engine) hasStepDue(tx *ledger.Tx, t *Ticket, item *ticketItem, news New
 	switch {
 	case item.slotOf() != nil:
 		step = int64(t.ageAt(tx) / item.renewEvery())
-	case item.isProbe() && news.Responded:
-		step = 1
-	case item.isFailedAttempt(news.Outcome) && news.Responded && t.ageAt(tx) >= longAttempt:
-		step = 1
+	case item.isProbe() && news.Responded,
+		item.isFailedAttempt(news.Outcome) && news.Responded && t.ageAt(tx) >= longAttempt:
+		step = 1 + int64(t.ageAt(tx)/renewVerdictEvery)
 	}
 	if step <= 0 {
 		return false
@@ -155,9 +158,14 @@ func (j *claimJob) Run(tx *ledger.Tx) {
 }
 
 func (j *claimJob) judgeResponse(tx *ledger.Tx, item *ticketItem) {
-	_, won := claim(tx, item.claims(j.ticket).withTTL(idleLife), lastClaim)
-	if won {
+	claims := item.claims(j.ticket).withTTL(verdictLife)
+	claims.Class = ledger.Slots
+	_, won := claim(tx, claims, lastClaim)
+	switch {
+	case won:
 		item.finish(tx, j.news.Outcome)
+	case !j.news.Ended: // the claim has to last until the response ends
+		tx.Write(&ledger.Op{Row: claims, Kind: ledger.Raise, Cell: lastClaim, RaiseTo: 1})
 	}
 }
 
@@ -189,7 +197,6 @@ func (j *claimJob) followSlot(tx *ledger.Tx, item *ticketItem) {
 // claim takes a cell of a row of claims, unless that or a later one is taken.
 // It returns the claim before it, or zero.
 func claim(tx *ledger.Tx, claims ledger.Row, cell int64) (previous int64, won bool) {
-	claims.Class = ledger.Slots
 	taken := tx.Take(&ledger.Op{Row: claims, Kind: ledger.Take, Cell: cell, From: cell, Delta: 1, Limit: 1})
 	for _, earlier := range taken.Cells {
 		if earlier.N < cell {

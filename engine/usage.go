@@ -73,7 +73,7 @@ func (j *judge) eachRule(visit func(r *Rule)) {
 }
 
 func (w *Window) usage(j *judge, r *Rule) Usage {
-	usage := Usage{Limit: j.limitOf(r, w.Limit)}
+	usage := Usage{Limit: w.limitFor(j, r)}
 	subject := j.countedSubject(r)
 	if w.Lockout > 0 {
 		lockout := w.lockoutOf(j.tx, r, subject)

@@ -160,7 +160,7 @@ func (j *judge) addWindowChecks(rules []*Rule) (checks []Check, lowestLimit int6
 		}
 		w := windowOf(r)
 		check := j.addCheck(r, j.limitedSubject(r))
-		check.Limit = j.limitOf(r, w.Limit)
+		check.Limit = w.limitFor(j, r)
 		if w.WarmUp.Over > 0 {
 			check.Limit = int64(w.WarmUp.currentRate(j.tx, r.row(check.Key), check.Limit))
 		}
@@ -265,7 +265,7 @@ func (u *windowUse) fillIn(j *judge, check *Check) {
 
 // highestLimit returns the limit of a window for this call, once any warm-up is over.
 func (j *judge) highestLimit(r *Rule) int64 {
-	limit := j.limitOf(r, windowOf(r).Limit)
+	limit := windowOf(r).limitFor(j, r)
 	return limit - j.reservedForPriority(r, limit)
 }
 

@@ -48,6 +48,33 @@ func lockoutsUnderChange() stories {
 			s.expect("PPF", hits(2)).expect("F").wantUsage(engine.Usage{Limit: 5, Used: 4, Reset: time.Minute, LockedOut: true})
 			s.at(time.Minute).expect("PPPP").expect("F", s.limitedTo(2)).expect("F").at(2*time.Minute).expect("PPF", hits(2))
 		},
+		"a call for which failures have left too little room begins the lockout": func(s *story) {
+			s.load(logins(time.Hour, time.Minute))
+			s.expect("PF", hits(2)).finish(1, good()).expect("P", hits(2)).finish(1, wrongPassword())
+			s.expect("F", hits(4)).expect("P").finish(1, good())
+			equal(s, "retry after", s.at(second).expect("F", hits(2)).check().Reset, time.Minute)
+			s.expect("F").wantUsage(engine.Usage{Limit: 3, Used: 2, Reset: time.Minute, LockedOut: true})
+			s.at(time.Minute + second).expect("PPPF")
+		},
+		"an override counts as a billion at most": func(s *story) {
+			const billion = 1_000_000_000
+			s.load(logins(time.Hour, time.Minute))
+			huge := s.limitedTo(engine.MaxLimit)
+			s.wantUsage(engine.Usage{Limit: billion, Remaining: billion, Reset: time.Hour}, huge)
+			equal(s, "never fits", s.expect("F", huge, hits(billion+1)).check().NeverFits, true)
+			s.tell(s.admitAsText(huge, hits(billion)), ended(ms, good()))
+			s.tell(s.admitAsText(huge, hits(billion)), ended(ms, wrongPassword()))
+			s.wantUsage(engine.Usage{Limit: billion, Used: billion, Reset: time.Minute, LockedOut: true}, huge)
+		},
+		"a failure counts once, however long its response streams": func(s *story) {
+			s.load(logins(24*time.Hour, time.Hour))
+			text := s.admitAsText()
+			for at := second; at < 3*time.Hour; at += 10 * time.Minute {
+				s.at(at).tell(text, responded(wrongPassword()))
+			}
+			s.at(3*time.Hour).tell(text, ended(3*time.Hour, wrongPassword()))
+			s.tell(s.admitAsText(), ended(ms, wrongPassword())).expect("P")
+		},
 		"a call that could never fit begins none": func(s *story) {
 			s.load(lockedAfter(5))
 			s.expect("P").expect("F", hits(6)).expect("F", s.limitedTo(0)).expect("PPPPF")
