@@ -15,6 +15,10 @@ func (j *judge) skip(r *Rule) {
 	if !j.applies(r) {
 		return
 	}
+	if r.IsBreaker() && j.forced(r) != NotForced { // it records no outcomes
+		r.Control.decide(j, r)
+		return
+	}
 	usage := r.Control.usage(j, r)
 	var reason Reason
 	switch {

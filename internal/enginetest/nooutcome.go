@@ -33,6 +33,12 @@ func callsWithNoOutcome() stories {
 			equal(s, "retry after", s.at(time.Second).expect("D", noOutcome).check().Reset, 9*time.Second)
 			s.at(10*time.Second).expect("PPP", noOutcome).expect("PD")
 		},
+		"a breaker that is forced open tells them to retry when it tells others to": func(s *story) {
+			s.load(touchy(10*time.Second, 1))
+			forced := s.override(engine.Override{Breaker: engine.ForcedOpen})
+			equal(s, "retry after", s.expect("D", forced).check().Reset, 10*time.Second)
+			equal(s, "retry after, with no outcome", s.expect("D", forced, noOutcome).check().Reset, 10*time.Second)
+		},
 		"they do not count as failures, but a lockout holds for them": func(s *story) {
 			s.load(logins(time.Minute, time.Hour))
 			s.expect("PPPP", noOutcome).expect("PPP").finish(3, wrongPassword())
