@@ -38,11 +38,16 @@ func (e *Engine) Cancel(now time.Time, d *Decision) {
 	e.ledger.Update(now, func(tx *ledger.Tx) {
 		// The last first, since only the last place in a queue can be given back.
 		for i := range slices.Backward(j.placeReturns) {
-			tx.Write(&j.placeReturns[i])
+			if !e.wasResetAfter(tx, j.placeReturns[i].Key, j.began) {
+				tx.Write(&j.placeReturns[i])
+			}
 		}
 		for i := range j.charges {
-			j.charges[i].giveBack(tx)
+			if !e.wasResetAfter(tx, j.charges[i].row.key, j.began) {
+				j.charges[i].giveBack(tx)
+			}
 		}
+		e.dropWhatWasReset(tx, &d.Ticket)
 		for i := range d.Ticket.items {
 			d.Ticket.items[i].release(tx)
 		}

@@ -54,9 +54,12 @@ type Stats = ledger.Stats
 // Engine holds the state of rules, under their identity, so that rule sets can
 // come and go without loss. It is safe for concurrent use.
 type Engine struct {
-	ledger       *ledger.Ledger
-	issuer       uint64 // marks the tickets of this engine
-	lastTicketID uint64 // changed only inside a transaction
+	ledger *ledger.Ledger
+	issuer uint64 // marks the tickets of this engine
+
+	// These are used only inside a transaction.
+	lastTicketID uint64
+	lastReset    int64 // when any state was last reset
 
 	// redeemed returns the IDs of recent tickets, in a table that is made on first use.
 	redeemed func() *[rememberedTickets]atomic.Uint64
@@ -116,12 +119,7 @@ func (e *Engine) Finish(now time.Time, t *Ticket, outcome Outcome) {
 	if t.Empty() {
 		return
 	}
-	e.ledger.Update(now, func(tx *ledger.Tx) {
-		for i := range t.items {
-			t.items[i].finish(tx, outcome)
-		}
-	})
-	t.items = t.items[:0]
+	e.finishExcept(now, t, outcome, func(*ledger.Tx, *ticketItem) bool { return false })
 }
 
 // State is a rule's state for one subject. Only the field for its kind is set.

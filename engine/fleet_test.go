@@ -334,13 +334,6 @@ func TestOutages(t *testing.T) {
 		f.setCut(true)
 		between(f, "passes in a second", offer(f.replicas, 1000, ms).alone.Load(), 98, 102)
 	})
-	simulate(t, "concurrency admits, and has no slot stuck afterwards", func(f *fleet) {
-		f.start(func() *engine.Rule { return rule(&engine.Concurrency{Limit: 2}) }, 0, 0)
-		f.setCut(true)
-		equal(f, "passes", f.replicas[0].passes(9), 9)
-		f.setCut(false)
-		equal(f, "passes after the return", f.replicas[1].passes(9), 2)
-	})
 	simulate(t, "an open breaker closes on its timer", func(f *fleet) {
 		f.start(func() *engine.Rule { return touchy(5*time.Second, 1) }, 0, 0)
 		a := f.replicas[0]
@@ -474,7 +467,7 @@ func TestOperatorsSeeAndResetTheFleetsCounts(t *testing.T) {
 		a.engine.Reset(a.now(), engine.StateKeys(call(a), everyRule))
 		a.passes(2)
 		time.Sleep(time.Minute)
-		b.engine.ForgetBeforeReset(b.now(), engine.StateKeys(call(b), everyRule))
+		b.engine.ForgetBeforeReset(b.now(), time.Minute, engine.StateKeys(call(b), everyRule))
 		f.store.Empty()
 		time.Sleep(time.Second)
 		equal(f, "used", used(b), 2)

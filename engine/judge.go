@@ -27,6 +27,7 @@ type judge struct {
 	deferredAccounts []step // see applyDeferredAccounts
 
 	// What [Engine.Cancel] gives back.
+	began        int64 // the ledger's time in the first transaction
 	charges      []charge
 	placeReturns []ledger.Op
 
@@ -54,6 +55,7 @@ type savepoint struct {
 func (j *judge) Run(tx *ledger.Tx) {
 	j.tx = tx
 	j.runs++
+	j.began = tx.Now - int64(j.waited)
 	j.originKey = Key{}
 	j.forget(j.decided)
 	d := j.decision
@@ -221,7 +223,7 @@ func (j *judge) admit() {
 		d.Wait += check.Wait
 	}
 	if !d.Ticket.Empty() {
-		j.engine.issue(&d.Ticket, j.tx.Now-int64(j.waited), d.Wait)
+		j.engine.issue(&d.Ticket, j.began, d.Wait)
 	}
 }
 

@@ -169,10 +169,15 @@ func (item *ticketItem) isFailedAttempt(outcome Outcome) bool {
 	return item.isAttempt() && containsStatus(windowOf(item.rule).CountIf, outcome.Status)
 }
 
+// countRow names the row in which a window has counted the item's hits.
+func (item *ticketItem) countRow() rowName {
+	return item.rule.saltedRow(item.subject, item.rule.counter.salt)
+}
+
 // release gives back the hits of a call that does not count.
 func (w *Window) release(tx *ledger.Tx, item *ticketItem) {
 	var op ledger.Op
-	w.layout.initOp(&op, tx, item.rule.saltedRow(item.subject, item.rule.counter.salt))
+	w.layout.initOp(&op, tx, item.countRow())
 	hits, limit := w.unpack(item)
 	op.Limit = limit
 	giveBack := addOp(&op, item.slot, -hits, false)

@@ -70,6 +70,7 @@ func (t *Ticket) RenewEvery() (every time.Duration) {
 // Renew starts MaxHold afresh for the slots of a call that is still in flight. It never blocks.
 func (e *Engine) Renew(now time.Time, t *Ticket) {
 	e.ledger.Update(now, func(tx *ledger.Tx) {
+		e.dropWhatWasReset(tx, t)
 		for i := range t.items {
 			item := &t.items[i]
 			if c := item.slotOf(); c != nil {
@@ -106,6 +107,7 @@ func (e *Engine) Record(now time.Time, t *Ticket, news News) {
 		return
 	}
 	e.ledger.Update(now, func(tx *ledger.Tx) {
+		e.dropWhatWasReset(tx, t)
 		t.items = slices.DeleteFunc(t.items, func(item ticketItem) bool {
 			if item.rule.HoldsSlots() {
 				outcomeRegisterOf(item.rule).outcomeArrived(tx)

@@ -34,14 +34,69 @@ func StateKeys(call *Call, pick func(*Rule) bool) []StateKey {
 }
 
 // Reset clears state, here and in the store, and ends this replica's leases on it.
+// Calls that were admitted before then give nothing back to that state, and their
+// outcomes do not count in it.
+//
 // It never blocks; a later [Engine.Usage] that is current shows that the store has
 // been told. With a store, every replica must call it within a second.
-func (e *Engine) Reset(now time.Time, keys []StateKey) { e.ledger.Clear(now, rowsOf(keys)...) }
+func (e *Engine) Reset(now time.Time, keys []StateKey) {
+	e.noteReset(now, 0, keys)
+	e.ledger.Clear(now, rowsOf(keys)...)
+}
 
-// ForgetBeforeReset is [Engine.Reset] for a replica that hears of it too late. It
-// leaves the store alone, and drops what this replica knew from before.
-func (e *Engine) ForgetBeforeReset(now time.Time, keys []StateKey) {
+// ForgetBeforeReset is [Engine.Reset] for a replica that hears of it too late, some
+// time ago. It leaves the store alone, and drops what this replica knew from before.
+func (e *Engine) ForgetBeforeReset(now time.Time, ago time.Duration, keys []StateKey) {
+	e.noteReset(now, ago, keys)
 	e.ledger.Forget(now, rowsOf(keys)...)
+}
+
+// resetRow holds when some state was last reset. Each replica keeps its own, so
+// that an outcome need not ask the store. Like a slot, it matters only to calls in flight.
+func resetRow(state Key) ledger.Row {
+	row := rowName{key: state, share: Local}.part(partReset).withTTL(day)
+	row.Class = ledger.Slots
+	return row
+}
+
+func (e *Engine) noteReset(now time.Time, ago time.Duration, keys []StateKey) {
+	e.ledger.Update(now, func(tx *ledger.Tx) {
+		at := tx.Now - int64(ago)
+		e.lastReset = max(e.lastReset, at)
+		for _, key := range keys {
+			tx.Write(&ledger.Op{Row: resetRow(key.Key), Kind: ledger.Raise, RaiseTo: at})
+		}
+	})
+}
+
+// wasResetAfter reports whether some state has been reset since a time.
+func (e *Engine) wasResetAfter(tx *ledger.Tx, state Key, at int64) bool {
+	return e.lastReset > at && tx.Read(new(resetRow(state))).At(0) > at
+}
+
+// clearedSlot is the cell of a slot that a reset has cleared. It is older than any other.
+const clearedSlot = 1
+
+// dropWhatWasReset takes off a ticket what resets have cleared since it was
+// issued. Given back, that would come out of what newer calls have taken.
+func (e *Engine) dropWhatWasReset(tx *ledger.Tx, t *Ticket) {
+	if e.lastReset <= t.issuedAt() {
+		return
+	}
+	kept := t.items[:0]
+	for _, item := range t.items {
+		c := item.slotOf()
+		switch {
+		case isWindow(item.rule) && e.wasResetAfter(tx, item.countRow().key, t.issuedAt()):
+			continue
+		case item.rule.IsBreaker() && e.wasResetAfter(tx, item.row().key, t.start):
+			continue
+		case c != nil && item.slot <= c.newestCell(t.start) && e.wasResetAfter(tx, item.row().key, t.start):
+			item.slot = clearedSlot // the item stays, since a sign of life takes the slot again
+		}
+		kept = append(kept, item)
+	}
+	t.items = kept
 }
 
 func rowsOf(keys []StateKey) []ledger.Row {

@@ -51,6 +51,7 @@ const (
 	partLastBad                            // when a call last had a status that a window counts, by the limit that admitted it
 	partClaims                             // what has been done for one call whose ticket travels as text
 	partLockedHits                         // the count that led to a lockout
+	partReset                              // when a row was last reset
 )
 
 // part names one of the rule's further rows.

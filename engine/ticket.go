@@ -72,6 +72,7 @@ func (item *ticketItem) finish(tx *ledger.Tx, outcome Outcome) {
 func (e *Engine) finishExcept(now time.Time, t *Ticket, outcome Outcome, keep func(*ledger.Tx, *ticketItem) bool) {
 	kept := t.items[:0]
 	e.ledger.Update(now, func(tx *ledger.Tx) {
+		e.dropWhatWasReset(tx, t)
 		for i := range t.items {
 			if keep(tx, &t.items[i]) {
 				kept = append(kept, t.items[i])

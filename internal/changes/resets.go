@@ -76,7 +76,7 @@ func (s *Store) hear(r *reset) {
 	switch {
 	case age > time.Since(s.started): // this process has counted nothing from before it
 	case age > resetLateness || clockSteppedBack:
-		s.config.Engine.ForgetBeforeReset(time.Now(), keys)
+		s.config.Engine.ForgetBeforeReset(time.Now(), max(age, 0), keys)
 	default:
 		time.AfterFunc(-age, func() { s.config.Engine.Reset(time.Now(), keys) })
 	}

@@ -70,6 +70,42 @@ func operators() stories {
 				s.expect("PPP").finish(3, wrongPassword()).expect("F").reset()
 			}
 		},
+		"a call from before a reset gives back nothing that newer ones took": func(s *story) {
+			for i, r := range []*engine.Rule{logins(time.Hour, 0), logins(time.Hour, time.Hour), slotsFor(3, time.Minute)} {
+				start := time.Duration(i) * time.Hour
+				s.load(r)
+				s.inFlight = nil
+				var waiting engine.Decision
+				s.at(start+ms).expect("P").engine.Decide(s.now(), s.call(), &waiting)
+				text := s.admitAsText()
+				s.at(start + 2*ms).reset().expect("PPP")
+				s.finish(1, good()).tell(text, ended(ms, good())).engine.Cancel(s.now(), &waiting)
+				s.expect("F").tell(string(s.inFlight[1].Encode(nil)), ended(ms, good())).expect("PF")
+			}
+		},
+		"nor does one that is cancelled": func(s *story) {
+			for i, r := range []*engine.Rule{fixed(2, time.Hour), rule(&engine.Pacer{Limit: 1, Per: time.Hour, Burst: 2})} {
+				start := time.Duration(i) * time.Hour
+				s.load(r)
+				var waiting engine.Decision
+				s.at(start).engine.Decide(s.now(), s.call(), &waiting)
+				s.at(start+ms).reset().expect("PP").engine.Cancel(s.now(), &waiting)
+				s.expect("F")
+			}
+		},
+		"a failure from before a reset counts only for the subjects that were not reset": func(s *story) {
+			s.load(logins(time.Hour, time.Hour))
+			s.expect("PPP").expect("PPP", user("other")).at(ms).reset().finish(6, wrongPassword())
+			equal(s, "reason", s.expect("F", user("other")).check().Reason, engine.LockedOut)
+			s.expect("P").finish(1, good()).load(touchy(time.Second, 1))
+			s.expect("P").at(2*ms).reset().finish(1, bad()).expect("P")
+		},
+		"a long call takes its slot again after a reset, and frees it": func(s *story) {
+			s.load(slotsFor(2, 4*time.Second))
+			text := s.admitAsText()
+			s.at(ms).reset().holds(0).at(time.Second).tell(text, alive()).holds(1)
+			s.tell(text, ended(time.Second, good())).holds(0)
+		},
 		"a reset makes a rule cold": func(s *story) {
 			s.load(rule(&engine.Window{Limit: 12, Buckets: 1, WarmUp: engine.WarmUp{Over: 3 * time.Second}}))
 			for second := range time.Duration(6) {
