@@ -116,7 +116,12 @@ func (c *Concurrency) decide(j *judge, r *Rule) {
 		return
 	}
 	if !applies {
-		c.takeSlot(j, r, subject, MaxLimit)
+		c.count(j, r, subject)
+		return
+	}
+	if c.needsTimedSlot(j, r, subject) {
+		timed := c.timedSlotsOf(j, r, subject)
+		timed.decide()
 		return
 	}
 
@@ -137,16 +142,18 @@ func (c *Concurrency) decide(j *judge, r *Rule) {
 	mayGiveWay := limit > 0 && !j.call.ReportsOutcome
 	switch {
 	case hasRoom:
-	case mayGiveWay && j.tx.Partitioned(new(c.slots(r.row(subject)))):
-		// Outcomes go to other replicas, so the slots seen here would never be freed.
 	case mayGiveWay && outcomeRegisterOf(r).outcomesMissing(j.tx):
 		check.Event = OutcomesMissing
 		j.decision.Ticket.add(ticketItem{rule: r, subject: subject}) // no slot, but its outcome would show that they arrive again
 	default:
-		check.Reason = NoSlot
-		check.Reset = time.Second
-		check.NeverFits = j.limitOf(r, c.Limit) == 0
+		c.refuse(j, check)
 	}
+}
+
+func (c *Concurrency) refuse(j *judge, check *Check) {
+	check.Reason = NoSlot
+	check.Reset = time.Second
+	check.NeverFits = j.limitOf(check.Rule, c.Limit) == 0
 }
 
 // lastSecond is the layout in which a latency target counts finished calls.
@@ -167,8 +174,18 @@ func (c *Concurrency) currentLimit(j *judge, r *Rule, subject Key) int64 {
 func (c *Concurrency) countForRelated(j *judge, reader *Rule) {
 	subject := j.entry.Resource.key
 	if j.asksAdmission() && !j.decision.Ticket.has(reader, subject) {
-		c.takeSlot(j, reader, subject, MaxLimit)
+		c.count(j, reader, subject)
 	}
+}
+
+// count gives a slot to a call that the rule does not limit.
+func (c *Concurrency) count(j *judge, r *Rule, subject Key) {
+	if c.needsTimedSlot(j, r, subject) {
+		timed := c.timedSlotsOf(j, r, subject)
+		timed.take()
+		return
+	}
+	c.takeSlot(j, r, subject, MaxLimit)
 }
 
 // takeSlot puts a slot on the call's ticket if one is free, and clears away the expired ones.

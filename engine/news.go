@@ -100,6 +100,9 @@ func (e *Engine) Responded(now time.Time, t *Ticket, outcome Outcome) {
 func (e *Engine) Record(now time.Time, t *Ticket, news News) {
 	if news.Ended {
 		e.finishExcept(now, t, news.Outcome, func(tx *ledger.Tx, item *ticketItem) bool {
+			if item.rule.HoldsSlots() {
+				noteDuration(tx, item.rule, t, news)
+			}
 			age := t.ageAt(tx)
 			mayBeConfirmed := item.isFailedAttempt(news.Outcome) && max(age, news.Lasted) >= longAttempt
 			return item.isProbe() || mayBeConfirmed || item.mayBeRenewed(age, news.Lasted)
@@ -111,6 +114,7 @@ func (e *Engine) Record(now time.Time, t *Ticket, news News) {
 		t.items = slices.DeleteFunc(t.items, func(item ticketItem) bool {
 			if item.rule.HoldsSlots() {
 				outcomeRegisterOf(item.rule).outcomeArrived(tx)
+				noteDuration(tx, item.rule, t, news)
 			}
 			return !e.hasStepDue(tx, t, &item, news)
 		})

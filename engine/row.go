@@ -52,6 +52,8 @@ const (
 	partClaims                             // what has been done for one call whose ticket travels as text
 	partLockedHits                         // the count that led to a lockout
 	partReset                              // when a row was last reset
+	partDurations                          // how long the calls of a concurrency rule last
+	partTimedSlots                         // the slots that it gives out while the store is down
 )
 
 // part names one of the rule's further rows.

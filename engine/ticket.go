@@ -46,7 +46,7 @@ type Ticket struct {
 type ticketItem struct {
 	rule       *Rule
 	subject    Key
-	generation generation // of a breaker; for a window, see Window.pack; for a slot, see renewEvery
+	generation generation // of a breaker; for a window, see Window.pack; for a slot, see renewEvery and timedCell
 	slot       int64      // the cell of the call's slot or probe, or noSlot
 	position   int        // among the items of a ticket that was read from text
 }
@@ -57,8 +57,12 @@ func (item *ticketItem) row() rowName { return item.rule.row(item.subject) }
 
 // release frees the item's slot or probe.
 func (item *ticketItem) release(tx *ledger.Tx) {
-	if item.slot != noSlot {
+	c, isConcurrency := item.rule.Control.(*Concurrency)
+	switch {
+	case item.slot != noSlot:
 		item.rule.Control.release(tx, item)
+	case isConcurrency && item.timedCell() != 0:
+		c.releaseTimedSlot(tx, item)
 	}
 }
 
@@ -188,10 +192,15 @@ func (e *Engine) ReadTicket(text string, rules *RuleSet, t *Ticket) error {
 		position++
 		words := readRecord(raw)
 		r := rules.rules[RuleID(words[0])]
-		if r != nil && (isOwn || r.Share != Local) {
-			subject := Key{Hi: words[1], Lo: words[2]}
-			t.add(ticketItem{rule: r, subject: subject, generation: generation(words[3]), slot: int64(words[4]), position: position})
+		if r == nil || !isOwn && r.Share == Local {
+			continue
 		}
+		subject := Key{Hi: words[1], Lo: words[2]}
+		item := ticketItem{rule: r, subject: subject, generation: generation(words[3]), slot: int64(words[4]), position: position}
+		if !isOwn && item.timedCell() != 0 { // only its issuer can free a timed slot
+			item.generation = 0
+		}
+		t.add(item)
 	}
 	return nil
 }

@@ -1,0 +1,172 @@
+package engine
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/ext-limiter/ext-limiter/engine/ledger"
+)
+
+// This file has what a [Concurrency] rule does while the store is down, for
+// calls whose outcomes may go to another replica.
+//
+// A real slot might never be freed here. So such a call takes a timed slot, from
+// this replica's share of the limit. That is freed by the call's outcome if it
+// comes here, and otherwise after as long as the rule's calls typically last.
+//
+// Take a limit of 30, three replicas, and calls that last 200 ms. Each replica
+// has 10 timed slots. One that hears no outcome admits 10 calls in any 200 ms.
+
+const (
+	// unknownDuration is how long a timed slot lasts before any call has been
+	// timed. By then a call has either ended or sent a sign of life.
+	unknownDuration = 2 * shortCall
+
+	// The typical duration goes by the latest seconds that have enoughDurations
+	// calls between them, out of the last durationSeconds before the latest call.
+	enoughDurations = 20
+	durationSeconds = 10
+
+	// A cell of durations is one second. Its low bits count the calls, up to a
+	// million, and the rest add up the logarithms of their durations.
+	callCountBits    = 20
+	stepsPerDoubling = 64
+)
+
+// durations returns the row in which replicas tell each other how long a rule's calls last.
+func durations(r *Rule) ledger.Row {
+	resource := r.resource
+	if r.related != nil {
+		resource = r.related.key
+	}
+	row := r.row(resource).part(partDurations).withTTL(day)
+	row.Share = Mirror
+	return row
+}
+
+// noteDuration learns from news of a call that holds a slot of r. The first sign of
+// life counts too, or nothing would be learnt from an upstream that hangs.
+func noteDuration(tx *ledger.Tx, r *Rule, t *Ticket, news News) {
+	lasted := news.Lasted - t.wait
+	if !news.Ended {
+		lasted = time.Duration(tx.Now - t.start)
+	}
+	if tx.Replicas(r.Share) == 1 || !news.Ended && lasted >= 2*shortCall {
+		return
+	}
+	steps := int64(math.Round(stepsPerDoubling * math.Log2(float64(max(lasted.Microseconds(), 1)))))
+	add := ledger.Op{Row: durations(r), Kind: ledger.Add, Cell: tx.Now / int64(time.Second), Delta: steps<<callCountBits + 1}
+	add.Keep = add.Cell - durationSeconds
+	tx.Write(&add)
+}
+
+// typicalDuration returns the geometric mean of a row of durations, which a few long streams hardly move.
+func typicalDuration(cells ledger.Cells) (_ time.Duration, isKnown bool) {
+	var calls, steps int64
+	for _, cell := range slices.Backward(cells) {
+		calls += cell.Count & (1<<callCountBits - 1)
+		steps += cell.Count >> callCountBits
+		if calls >= enoughDurations {
+			break
+		}
+	}
+	if calls == 0 {
+		return unknownDuration, false
+	}
+	microseconds := math.Exp2(float64(steps) / float64(calls) / stepsPerDoubling)
+	return time.Duration(min(microseconds*float64(time.Microsecond), float64(MaxDuration))), true
+}
+
+// needsTimedSlot reports whether the store is down, and the call's outcome may go to another replica.
+func (c *Concurrency) needsTimedSlot(j *judge, r *Rule, subject Key) bool {
+	if j.call.ReportsOutcome || j.tx.Replicas(r.Share) == 1 {
+		return false
+	}
+	// Reading keeps this replica's copy current, for when the store goes down.
+	j.tx.Read(new(durations(r)))
+	return j.tx.Partitioned(new(c.slots(r.row(subject))))
+}
+
+// timedSlots is a rule's timed slots for one subject, in one transaction.
+type timedSlots struct {
+	*Concurrency
+	j       *judge
+	rule    *Rule
+	subject Key
+
+	duration time.Duration
+	isKnown  bool
+}
+
+func (c *Concurrency) timedSlotsOf(j *judge, r *Rule, subject Key) timedSlots {
+	duration, isKnown := typicalDuration(j.tx.Read(new(durations(r))))
+	return timedSlots{Concurrency: c, j: j, rule: r, subject: subject, duration: min(duration, c.MaxHold), isKnown: isKnown}
+}
+
+// timedRow returns the row of timed slots. A cell holds those taken in one millisecond.
+func (c *Concurrency) timedRow(row rowName) ledger.Row {
+	row.share = Local
+	return c.slots(row.part(partTimedSlots))
+}
+
+// op returns the op that takes a slot, under no limit.
+func (t *timedSlots) op() ledger.Op {
+	now := t.j.tx.Now
+	step := max(t.duration.Milliseconds()/stepsPerMaxHold, 1)
+	take := ledger.Op{
+		Row: t.timedRow(t.rule.row(t.subject)), Kind: ledger.Add,
+		Cell: now / millisecond / step * step, From: (now-int64(t.duration))/millisecond + 1, Delta: 1,
+	}
+	take.Keep = (now - 2*int64(t.duration)) / millisecond // so that decide sees that slots have run out
+	return take
+}
+
+// decide is [Concurrency.decide] with timed slots.
+func (t *timedSlots) decide() {
+	j, r := t.j, t.rule
+	// By Little's law, a latency target refuses nothing while calls keep to it.
+	// Its count of finished calls would lack those that other replicas hear of.
+	limit := j.limitOf(r, t.Limit)
+	if t.duration > t.LatencyTarget {
+		limit = t.currentLimit(j, r, t.subject)
+	}
+	limit -= j.reservedForPriority(r, limit)
+
+	op := t.op()
+	timed := j.tx.Peek(&op)
+	someRanOut := timed.Cells.Sum(op.Keep) > timed.Used
+	untimed := j.tx.Peek(&ledger.Op{Row: t.slots(r.row(t.subject)), Kind: ledger.Read, From: op.From})
+	replicas := j.tx.Replicas(r.Share)
+	share := (limit - untimed.Used + replicas - 1) / replicas
+
+	check := j.addCheck(r, t.subject)
+	switch {
+	case timed.Used < share:
+	case limit > 0 && !t.isKnown && someRanOut:
+		// No news has come, so to go on by a guess could refuse traffic under its limit for the whole outage.
+		check.Event = OutcomesMissing
+	default:
+		t.refuse(j, check)
+		return
+	}
+	if r.related == nil {
+		t.take()
+	}
+}
+
+// take puts a timed slot on the call's ticket, whatever the limit.
+func (t *timedSlots) take() {
+	take := t.op()
+	t.j.tx.Write(&take)
+	t.j.decision.Ticket.add(ticketItem{rule: t.rule, subject: t.subject, generation: generation(-take.Cell)})
+}
+
+// timedCell returns the cell of the item's timed slot, or zero. It is negated in
+// place of a generation, so that replicas of every version see an item with no slot.
+func (item *ticketItem) timedCell() int64 { return max(-int64(item.generation), 0) }
+
+// releaseTimedSlot frees the timed slot of an item that this replica has issued.
+func (c *Concurrency) releaseTimedSlot(tx *ledger.Tx, item *ticketItem) {
+	tx.Write(&ledger.Op{Row: c.timedRow(item.row()), Kind: ledger.Add, Cell: item.timedCell(), Delta: -1})
+}
