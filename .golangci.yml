@@ -106,6 +106,7 @@ linters:
             - github.com/ext-limiter/ext-limiter/internal/decision$
             - github.com/ext-limiter/ext-limiter/internal/metrics$
             - github.com/ext-limiter/ext-limiter/internal/tracing$
+            - github.com/ext-limiter/ext-limiter/internal/quota$
             - github.com/ext-limiter/ext-limiter/internal/transport$
             - github.com/envoyproxy/go-control-plane
             - golang.org/x/sync
@@ -183,8 +184,9 @@ linters:
             - github.com/ext-limiter/ext-limiter/descriptors$
             - github.com/ext-limiter/ext-limiter/engine$
             - github.com/ext-limiter/ext-limiter/internal/decision$
+            - github.com/ext-limiter/ext-limiter/internal/quota$
         decision:
-          files: ["**/internal/decision/*.go", "!$test"]
+          files: ["**/internal/decision/*.go", "**/internal/quota/*.go", "!$test"]
           list-mode: strict
           allow:
             - $gostd

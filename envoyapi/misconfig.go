@@ -8,6 +8,7 @@ import (
 	filterv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_proc/v3"
 
 	"github.com/ext-limiter/ext-limiter/engine"
+	"github.com/ext-limiter/ext-limiter/internal/activity"
 )
 
 // The ways in which Envoy's config can fail to fit the rules, as the label "fault" names them.
@@ -50,9 +51,11 @@ type misconfig struct {
 	setting      string // of Envoy; may be empty
 }
 
-// reportMisconfig counts a misconfig, and logs it the first time.
+// reportMisconfig counts a misconfig, shows it on the status page, and logs it the first time.
 func (s *Server) reportMisconfig(m misconfig, advice string, attrs ...any) {
 	s.config.Metrics.WiringFault(m.fault)
+	s.config.Activity.RecordWiringFault(time.Now(),
+		activity.WiringFault{Name: m.fault, Protocol: m.protocol.name, Domain: m.domain, Rule: m.rule, Advice: advice})
 	if _, warned := s.configWatch.warned.LoadOrStore(m, true); warned {
 		return
 	}

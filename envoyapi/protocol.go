@@ -15,6 +15,7 @@ type protocol struct {
 	outcomes       outcomeSource
 	timeoutSetting string // what bounds a call's wait, in the words of Envoy's config
 	calls          *metrics.Calls
+	skipsDropped   bool // its stream goes on after a message for which there is no memory
 }
 
 // An outcomeSource is how the engine learns the way in which an admitted request ended.
@@ -30,6 +31,7 @@ type protocols struct {
 	rateLimit, json, check, extAuthz, extProc protocol
 
 	accessLog protocol // brings outcomes, and answers no calls
+	quota     protocol // hands out shares, and hears of requests afterwards
 }
 
 func newProtocols(m *metrics.Metrics) protocols {
@@ -44,6 +46,7 @@ func newProtocols(m *metrics.Metrics) protocols {
 		extProc: answering("ext_proc", fromStream,
 			"the ext_proc filter's message_timeout, and "+timeoutKey+" in its grpc_service.initial_metadata"),
 		accessLog: protocol{name: "access_log"},
+		quota:     protocol{name: "quota", calls: m.Calls("quota"), skipsDropped: true},
 	}
 }
 

@@ -10,7 +10,8 @@ import (
 
 // A receiver reads a stream's messages in the background. A read cannot be
 // interrupted, and a handler has to notice a stop, or that Envoy has closed its
-// half of the stream while a call is held. A dropped message is the last.
+// half of the stream while a call is held. A dropped message is the last,
+// unless the protocol skips those.
 type receiver struct {
 	ctx      context.Context // ends after the last message has been taken
 	close    context.CancelFunc
@@ -36,12 +37,18 @@ func (s *Server) startReceiver(p *protocol, stream grpc.ServerStream) receiver {
 				next.memory.release()
 				return
 			}
-			if next.dropped != nil {
+			if next.dropped != nil && !skipDropped(p, reader) {
 				return
 			}
 		}
 	}()
 	return r
+}
+
+// skipDropped moves past a dropped message if the protocol wants that, and reports whether it did.
+func skipDropped(p *protocol, reader *transport.Reader) bool {
+	hasBegun := reader.SilentStreams() == nil
+	return p.skipsDropped && hasBegun && reader.Skip() == nil
 }
 
 // next waits for a message, unless the stream ends or quit is closed.

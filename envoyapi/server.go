@@ -74,6 +74,7 @@ type Server struct {
 	memory      budgets
 	configWatch configWatch
 	sources     descriptors.SourceWatch
+	quotaLoop   func() *quotaLoop // starts it on first use
 
 	lateWarning, abandonedWarning sync.Once
 
@@ -107,6 +108,8 @@ func New(config Config) *Server {
 		graceOver: make(chan struct{}),
 	}
 	config.Metrics.DeclareWiringFaults(outcomesMissing, outcomesLate, queuePastTimeout, slotsExpired, unsupportedSetting, ruleSkipped, badForwarding)
+	config.Metrics.DeclareWiringFaults(quotaRuleUnsupported, quotaLimitTooSmall, quotaTooManyBuckets, quotaBadBucketID)
+	s.quotaLoop = sync.OnceValue(s.startQuotaLoop)
 
 	s.register("envoy.service.ratelimit.v3.RateLimitService", s.unary(&s.protocols.rateLimit, s.answerRateLimit),
 		grpc.StreamDesc{StreamName: "ShouldRateLimit"})
@@ -116,6 +119,8 @@ func New(config Config) *Server {
 		grpc.StreamDesc{StreamName: "Process", ClientStreams: true, ServerStreams: true})
 	s.register("envoy.service.accesslog.v3.AccessLogService", s.streamAccessLogs,
 		grpc.StreamDesc{StreamName: "StreamAccessLogs", ClientStreams: true})
+	s.register("envoy.service.rate_limit_quota.v3.RateLimitQuotaService", s.streamQuotas,
+		grpc.StreamDesc{StreamName: "StreamRateLimitQuotas", ClientStreams: true, ServerStreams: true})
 
 	s.health.SetServingStatus("ratelimit", grpc_health_v1.HealthCheckResponse_SERVING)
 	grpc_health_v1.RegisterHealthServer(s.grpc, healthService{s.health, s.stopping})

@@ -41,6 +41,7 @@ type Recorder struct {
 	tooShort       topK
 	unknownDomains topK
 	seed           maphash.Seed
+	wiringFaults   wiringFaults
 
 	mu        sync.Mutex            // taken before a table's or a topK's, and never by a call
 	set       *descriptors.Set      // what listed was made from

@@ -27,25 +27,33 @@ func (r *Recorder) Record(call *decision.Call, result *decision.Result) {
 	if r.config.Hits != nil {
 		r.config.Hits.record(result)
 	}
-	detailed := false
-	for i := range match.Results {
-		descriptor := &match.Results[i]
-		if !descriptor.Matched {
-			r.domains.find(labels{domain: match.Domain.Name}, maxSeries).add(misses)
-			r.recordMiss(call.Now, r.unmatched, match.Domain.Name, descriptor.Entries)
-		} else if descriptor.IsTooShort() {
-			r.recordMiss(call.Now, r.tooShort, match.Domain.Name, descriptor.Entries)
-		}
-		if len(descriptor.Detail) > 0 {
-			detailed = true
-		}
-	}
+	detailed := r.recordMisses(call.Now, match)
 	for i := range result.Decision.Checks {
 		check := &result.Decision.Checks[i]
 		r.recordUser(call.Now, match, check)
 		r.recordCheck(call.Now, result, check, detailed)
 	}
 }
+
+// recordMisses counts the descriptors that no rule applies to. It reports whether any descriptor wants its values in metrics.
+func (r *Recorder) recordMisses(now time.Time, match *descriptors.Match) (detailed bool) {
+	for i := range match.Results {
+		descriptor := &match.Results[i]
+		if !descriptor.Matched {
+			r.domains.find(labels{domain: match.Domain.Name}, maxSeries).add(misses)
+			r.recordMiss(now, r.unmatched, match.Domain.Name, descriptor.Entries)
+		} else if descriptor.IsTooShort() {
+			r.recordMiss(now, r.tooShort, match.Domain.Name, descriptor.Entries)
+		}
+		if len(descriptor.Detail) > 0 {
+			detailed = true
+		}
+	}
+	return detailed
+}
+
+// hashOf tells apart the pairs of a rule and a subject.
+func hashOf(check *engine.Check) uint64 { return check.Key.Lo ^ uint64(check.Rule.ID()) }
 
 // recordCheck counts what one rule made of a call. detailed says that some descriptor wants its values in metrics.
 func (r *Recorder) recordCheck(now time.Time, result *decision.Result, check *engine.Check, detailed bool) {
@@ -59,12 +67,12 @@ func (r *Recorder) recordCheck(now time.Time, result *decision.Result, check *en
 	if verdict, ok := verdictCounter(check.Rule, count); ok {
 		s.add(verdict)
 		if detailed {
-			r.countDetails(match, check, verdict)
+			r.countDetails(match, check, verdict, 1)
 		}
 	}
 	r.countEffects(s, check, count)
 
-	hash := check.Key.Lo ^ uint64(check.Rule.ID())
+	hash := hashOf(check)
 	ref := ruleRef{series: s, rule: check.Rule, key: check.Key}
 	describe := func(text *snippet) { describeSubject(text, match, check) }
 	if wouldRefuse {
@@ -100,10 +108,8 @@ func verdictCounter(rule *engine.Rule, count decision.Count) (_ counter, ok bool
 		return passes, true
 	case !count.Refusal:
 		return 0, false
-	case rule.IsBreaker():
-		return degradeRefusals, true
 	}
-	return flowRefusals, true
+	return refusalCounter(rule), true
 }
 
 // countEffects counts all that a check tells besides its verdict.
@@ -130,7 +136,7 @@ func (r *Recorder) countEffects(s *series, check *engine.Check, count decision.C
 
 func (r *Recorder) enforces(rule *engine.Rule) bool { return !rule.Shadow && !r.config.Shadow }
 
-func (r *Recorder) countDetails(match *descriptors.Match, check *engine.Check, verdict counter) {
+func (r *Recorder) countDetails(match *descriptors.Match, check *engine.Check, verdict counter, calls uint64) {
 	for i := range match.Results {
 		descriptor := &match.Results[i]
 		if len(descriptor.Detail) == 0 || !descriptor.Owns(check.Entry) {
@@ -138,7 +144,7 @@ func (r *Recorder) countDetails(match *descriptors.Match, check *engine.Check, v
 		}
 		detail := unsafe.String(&descriptor.Detail[0], len(descriptor.Detail)) // find copies what it keeps
 		name := labels{domain: match.Domain.Name, rule: check.Rule.Label, value: labelValue(detail)}
-		r.details.find(name, maxSeries).add(verdict)
+		r.details.find(name, maxSeries).counters[verdict].Add(calls)
 	}
 }
 

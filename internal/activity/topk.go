@@ -1,6 +1,7 @@
 package activity
 
 import (
+	"math"
 	"sync"
 	"time"
 
@@ -45,8 +46,9 @@ type ruleRef struct {
 
 // An item is one sighting, for a topK to count.
 type item struct {
-	hash   uint64
-	weight int64
+	hash    uint64
+	weight  int64
+	further int64 // sightings that it stands for besides itself
 	ruleRef
 	isGroup bool // its text is an example, and the latest is kept
 }
@@ -75,8 +77,9 @@ func (t topK) add(now time.Time, it item, describe func(*snippet)) {
 		describe(&s.text)
 	}
 	s.weight += it.weight
-	s.count++
-	s.counts[b.step]++
+	sightings := uint32(min(1+it.further, math.MaxUint32-int64(s.counts[b.step])))
+	s.count += uint64(sightings)
+	s.counts[b.step] += sightings
 	s.last = now.UnixNano()
 	s.ruleRef = it.ruleRef // a reload may have changed it
 }

@@ -44,6 +44,7 @@ type page struct {
 	APIErr              error
 
 	// From this replica's record.
+	WiringFaults                          rows[activity.WiringFault]
 	Domains                               rows[*descriptors.Domain]
 	RuleRows                              rows[ruleRow]
 	Breakers                              rows[activity.Breaker]
@@ -96,6 +97,8 @@ func (s *server) newPage(ctx context.Context, query url.Values) *page {
 		Shadow:  report.Shadow,
 		Explain: newExplainBox(set, query),
 		Domains: head(set.Domains(), maxRules),
+
+		WiringFaults: head(s.Activity.WiringFaults(now), maxRows),
 
 		search:        newSearch(query.Get("filter")),
 		knownUsers:    s.Activity.KnownUsers(now),

@@ -113,6 +113,11 @@ func (c *Calls) Answered(verdict engine.Verdict, took time.Duration) {
 	c.duration.Observe(took.Seconds())
 }
 
+// Reported counts requests that a proxy has decided on its own.
+func (c *Calls) Reported(verdict engine.Verdict, requests int64) {
+	c.byVerdict[verdict].Add(float64(requests))
+}
+
 // Late counts a call that had no answer by its deadline.
 func (c *Calls) Late(took time.Duration) {
 	c.late.Inc()

@@ -51,7 +51,7 @@ func (r *Reader) Arrival() *Arrival { return r.arrival }
 func (r *Reader) SilentStreams() *atomic.Int64 { return r.silent }
 
 // Next waits for the start of the next message, and returns its size. After
-// the last one it returns [io.EOF]. A caller that leaves a message unread must end the stream.
+// the last one it returns [io.EOF]. A caller that neither reads nor skips a message must end the stream.
 func (r *Reader) Next() (size int, err error) {
 	r.silent = nil
 	if err := r.stream.ReadMessageHeader(r.header[:]); err != nil {
@@ -80,6 +80,18 @@ func (r *Reader) Read() (string, error) {
 		buffers.Free()
 	}
 	return message.String(), nil
+}
+
+// Skip discards the current message.
+func (r *Reader) Skip() error {
+	for left := r.size; left > 0; left -= streamWindow {
+		buffers, err := r.stream.Read(min(left, streamWindow))
+		if err != nil {
+			return err
+		}
+		buffers.Free()
+	}
+	return nil
 }
 
 // End waits for the caller to close its half of the stream, as it must after the

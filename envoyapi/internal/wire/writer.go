@@ -28,6 +28,9 @@ func (w *Writer) Number(f Field, value uint64) {
 	}
 }
 
+// Choice writes a Varint field of a oneof, which must be there even if it is zero.
+func (w *Writer) Choice(f Field, value uint64) { w.varint(f, value) }
+
 func (w *Writer) varint(f Field, value uint64) {
 	w.tag(f)
 	w.Bytes = binary.AppendUvarint(w.Bytes, value)

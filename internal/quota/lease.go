@@ -1,0 +1,162 @@
+package quota
+
+import (
+	"math"
+	"time"
+
+	"github.com/ext-limiter/ext-limiter/engine"
+)
+
+const (
+	// longWindow is the shortest window that is leased. A shorter one would be over before its reports.
+	longWindow = time.Minute
+
+	// A lease is the largest of these, as far as the member's part of the room allows:
+	leasedIntervals = 2.5 // its demand for so many reports, or its even part of the rule's average rate
+	roomPerLease    = 16  // its even part of one in so many of the room
+	smallestLease   = 20
+)
+
+func isLong(rule *engine.Rule) bool {
+	_, isWindow := rule.Control.(*engine.Window)
+	return isWindow && rule.Span() >= longWindow
+}
+
+// A lease is the hits that a member may still allow, which its window has counted already.
+type lease struct {
+	engine.Lease
+	prepaid    int64   // hits that were taken off it by a guess, ahead of their report
+	refill     float64 // the hits a second that the member may add, should no report be answered
+	wanted     int64   // in the current round
+	isOutdated bool    // the rule has changed
+	isSized    bool    // at least once
+}
+
+func (l *lease) isSpent() bool { return l.isSized && l.Hits == 0 }
+
+// leaseSize returns how many hits a member should hold, of the room that is its own or nobody's.
+func leaseSize(room int64, limit allowance, interval time.Duration, one, all crowd, isIdle bool) int64 {
+	evenRoom := float64(room) / all.members
+	rate := max(one.demand, limit.rate/all.members)
+	wanted := max(rate*leasedIntervals*interval.Seconds(), evenRoom/roomPerLease, smallestLease)
+	if isIdle { // rounded down, so that the last hits go where they are used
+		return int64(min(wanted, evenRoom))
+	}
+	return min(int64(math.Ceil(min(wanted, max(evenRoom, float64(room)*one.partByDemand(all))))), room)
+}
+
+// spend pays for hits that the proxy has allowed: from the lease, and past that from the window.
+func (m *member) spend(hits int64) {
+	hits = max(hits-m.lease.prepaid, 0)
+	m.lease.prepaid = 0
+	covered := min(hits, m.lease.Hits)
+	m.lease.Hits -= covered
+	m.pool.account.Spent += hits - covered
+}
+
+// guessSpending takes off the lease what the proxy has probably allowed since its last report.
+func (m *member) guessSpending(now time.Time) {
+	guess := int64(m.bucket.demand.measured*now.Sub(m.bucket.reportedAt).Seconds()) - m.lease.prepaid
+	guess = min(max(guess, 0), m.lease.Hits)
+	m.lease.Hits -= guess
+	m.lease.prepaid += guess
+}
+
+// payUp ends the lease of a member that leaves.
+func (m *member) payUp(now time.Time) {
+	m.guessSpending(now)
+	m.giveBack(m.lease.Hits)
+}
+
+func (m *member) giveBack(hits int64) {
+	if hits == 0 {
+		return
+	}
+	account := &m.pool.account
+	account.Returned = append(account.Returned, engine.Lease{Bucket: m.lease.Bucket, Hits: hits})
+	account.Used = max(account.Used-hits, 0)
+	m.lease.Hits -= hits
+}
+
+// renewLeases resizes the leases of the due buckets, with one take for each pool.
+// If a take does not fit, another replica was quicker, and the next tick tries again.
+func (d *Divider) renewLeases(now time.Time) {
+	var renewed []*member
+	for _, b := range d.dueBuckets {
+		for _, m := range b.members {
+			if m.pool.isLeased && m.needsRenewal() {
+				m.resize(now)
+				renewed = append(renewed, m)
+			}
+		}
+	}
+
+	var giving, taking []*engine.Account
+	for _, p := range d.duePools {
+		if len(p.account.Returned) > 0 {
+			giving = append(giving, &p.account)
+		}
+		if p.account.Wanted > 0 {
+			taking = append(taking, &p.account)
+		}
+	}
+	d.config.Engine.Settle(now, giving)
+	d.config.Engine.Lease(now, taking)
+
+	for _, m := range renewed {
+		granted := m.pool.account.Granted
+		if m.lease.wanted > 0 && granted.Hits > 0 {
+			m.lease.Bucket = granted.Bucket
+			m.lease.Hits += m.lease.wanted
+		}
+	}
+	for _, account := range taking {
+		account.Used += account.Granted.Hits
+		account.Wanted = 0
+	}
+}
+
+// needsRenewal reports whether the lease is to be resized. Between reports
+// nobody knows how much of it is left, so that takes a good reason.
+func (m *member) needsRenewal() bool {
+	hasRoomAgain := m.isEnforced && !m.bucket.isBlocked && m.lease.Hits == 0 && m.pool.account.Used < m.budget.Limit
+	return m.bucket.reported || m.lease.isOutdated || m.isLeaseVoid() || hasRoomAgain
+}
+
+// isLeaseVoid reports whether the window no longer counts the lease: it has moved on, or was reset.
+func (m *member) isLeaseVoid() bool {
+	account := &m.pool.account
+	return m.lease.Hits > 0 && (m.lease.Bucket < account.FirstBucket || account.Used < m.lease.Hits)
+}
+
+// resize gives back what the member holds too much, or notes what it wants more.
+func (m *member) resize(now time.Time) {
+	b, account := m.bucket, &m.pool.account
+	isVoid := m.isLeaseVoid()
+	m.guessSpending(now)
+	switch {
+	case isVoid:
+		m.lease.Hits = 0
+	case m.lease.Bucket != account.Bucket: // hits count from when they are used, not from when they were leased
+		m.giveBack(m.lease.Hits)
+	}
+
+	all := m.pool.all()
+	room := max(m.budget.Limit-account.Used-account.Wanted+m.lease.Hits, 0)
+	size := int64(0)
+	if m.isEnforced && !b.isBlocked {
+		isIdle := b.demand.isKnown && b.demand.measured == 0
+		size = leaseSize(room, m.limit, b.demand.interval, crowdOf(m.claim), all, isIdle)
+	}
+	m.giveBack(max(m.lease.Hits-size, 0))
+	m.lease.wanted = size - m.lease.Hits
+	m.lease.refill = float64(room-size) / all.members / max(m.budget.Rule.Span(), AssignmentLife).Seconds()
+	m.lease.isOutdated = false
+	m.lease.isSized = true
+	b.isLeaseRenewed = true
+
+	if m.lease.wanted > 0 && (account.Wanted == 0 || m.budget.Limit > account.Budget.Limit) {
+		account.Budget = m.budget // the take must fit under the highest limit of those that it is for
+	}
+	account.Wanted += m.lease.wanted
+}
