@@ -57,6 +57,7 @@ linters:
             - github.com/ext-limiter/ext-limiter/descriptors$
             - github.com/ext-limiter/ext-limiter/descriptors/internal/model
             - github.com/ext-limiter/ext-limiter/descriptors/internal/problem
+            - github.com/ext-limiter/ext-limiter/descriptors/internal/throttle
             - github.com/envoyproxy/go-control-plane
             - google.golang.org
         descriptors-syntax:

@@ -19,7 +19,7 @@ import (
 const maxDepth = 256
 
 // domains is rules as the server sent them, by domain. It is a [descriptors.Generated] input.
-type domains map[string]*configv3.RateLimitConfig
+type domains map[string]*domain
 
 // Generated implements [descriptors.Generated].
 func (domains) Generated() {}
@@ -28,7 +28,7 @@ func (domains) Generated() {}
 func (d domains) Documents(load *descriptors.Load) iter.Seq[*model.Field[model.Document]] {
 	return func(yield func(*model.Field[model.Document]) bool) {
 		for _, name := range slices.Sorted(maps.Keys(d)) {
-			if !yield(converter{load}.document(d[name])) {
+			if !yield(converter{load}.document(name, d[name])) {
 				return
 			}
 		}
@@ -44,20 +44,21 @@ type placed struct {
 	at problem.Position
 }
 
-func place(entries []*configv3.RateLimitDescriptor, parent problem.Position) []placed {
+func (c converter) place(entries []*configv3.RateLimitDescriptor, parent problem.Position) []placed {
 	all := make([]placed, len(entries))
 	for i, entry := range entries {
+		c.Throttle.Step()
 		all[i] = placed{entry, problem.Position{File: parent.File + "[" + strconv.Itoa(i) + "]"}}
 	}
 	return all
 }
 
-func (c converter) document(config *configv3.RateLimitConfig) *model.Field[model.Document] {
-	at := problem.Position{File: "xds:" + strings.Trim(problem.Quote(config.GetDomain()), `"`)}
+func (c converter) document(name string, rules *domain) *model.Field[model.Document] {
+	at := problem.Position{File: "xds:" + strings.Trim(problem.Quote(name), `"`)}
 	listAt := problem.Position{File: at.File + ":descriptors"}
 	return &model.Field[model.Document]{At: at, Value: model.Document{
-		Domain:      field(config.GetDomain(), at),
-		Descriptors: c.entries(place(config.GetDescriptors(), listAt), 1),
+		Domain:      field(name, at),
+		Descriptors: c.entries(c.place(rules.entries, listAt), 1),
 	}}
 }
 
@@ -73,6 +74,7 @@ func (c converter) entries(siblings []placed, depth int) model.List[model.Entry]
 	var order []descriptors.Entry
 	repeats := map[descriptors.Entry][]placed{}
 	for _, sibling := range siblings {
+		c.Throttle.Step()
 		selector := descriptors.Entry{Key: sibling.GetKey(), Value: sibling.GetValue()}
 		if repeats[selector] == nil {
 			order = append(order, selector)
@@ -93,7 +95,7 @@ func (c converter) entry(repeats []placed, depth int) model.Field[model.Entry] {
 	entry := model.Entry{Key: field(first.GetKey(), first.at), Value: unlessZero(first.GetValue(), first.at)}
 	var limited, children []placed
 	for _, repeat := range repeats {
-		children = append(children, place(repeat.GetDescriptors(), repeat.at)...)
+		children = append(children, c.place(repeat.GetDescriptors(), repeat.at)...)
 		if repeat.GetRateLimit() != nil {
 			limited = append(limited, repeat)
 		}

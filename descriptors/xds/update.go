@@ -6,8 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	configv3 "github.com/envoyproxy/go-control-plane/ratelimit/config/ratelimit/v3"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 
 	"github.com/ext-limiter/ext-limiter/descriptors"
@@ -35,9 +33,9 @@ type updater struct {
 func (u *updater) update(resources []*anypb.Any) error {
 	wanted, unread := decode(resources)
 	if unread != nil { // a domain that seems to be gone may be the one that could not be read
-		for name, config := range u.inForce {
+		for name, rules := range u.inForce {
 			if wanted[name] == nil {
-				wanted[name] = config
+				wanted[name] = rules
 			}
 		}
 	}
@@ -50,33 +48,11 @@ func (u *updater) update(resources []*anypb.Any) error {
 	return u.try()
 }
 
-// decode reads a set. Resources that name the same domain add up.
-func decode(resources []*anypb.Any) (domains, error) {
-	set := domains{}
-	var unread []error
-	for i, resource := range resources {
-		config := new(configv3.RateLimitConfig)
-		err := resource.UnmarshalTo(config)
-		switch {
-		case err != nil:
-			unread = append(unread, fmt.Errorf("xds: resource %d is not a RateLimitConfig: %w", i, err))
-		case config.GetDomain() == "":
-			unread = append(unread, fmt.Errorf("xds: resource %d names no domain", i))
-		case set[config.GetDomain()] == nil:
-			set[config.GetDomain()] = config
-		default:
-			first := set[config.GetDomain()]
-			first.Descriptors = append(first.Descriptors, config.GetDescriptors()...)
-		}
-	}
-	return set, errors.Join(unread...)
-}
-
 // differing returns the domains that were added, changed or removed.
 func differing(before, after domains) []string {
 	var names []string
-	for name, config := range after {
-		if !proto.Equal(before[name], config) {
+	for name, rules := range after {
+		if !rules.equal(before[name]) {
 			names = append(names, name)
 		}
 	}

@@ -1,7 +1,6 @@
 package xds
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 
@@ -140,24 +139,4 @@ func FuzzUpdate(f *testing.F) {
 			t.Error("a domain is not in force, and no error says so")
 		}
 	})
-}
-
-// BenchmarkUpdate changes one limit among 10,000. Half of its time is sleep, which leaves the core to calls.
-func BenchmarkUpdate(b *testing.B) {
-	var sets [2][]*anypb.Any
-	for version := range sets {
-		routes := make([]string, 10_000)
-		for i := range routes {
-			routes[i] = fmt.Sprintf(`{"key": "route/%d/*", "value": "route/%[1]d/*", "descriptors": [%s]}`, i, limit(100, "HOUR"))
-		}
-		routes[0] = limit(1+version, "HOUR")
-		sets[version] = set(b, "d", strings.Join(routes, ",")).GetResources()
-	}
-	u := newUpdater()
-	b.ReportAllocs()
-	for i := 0; b.Loop(); i++ {
-		if err := u.update(sets[i%2]); err != nil || u.live.Current().Len() != 10_000 {
-			b.Fatal(err, u.live.Current().Len())
-		}
-	}
 }

@@ -26,7 +26,7 @@ type service struct {
 }
 
 // launch starts the binary with nothing in its environment but variables and free loopback ports.
-func launch(t *testing.T, variables string, args ...string) *service {
+func launch(t testing.TB, variables string, args ...string) *service {
 	t.Helper()
 	link := filepath.Join(t.TempDir(), "ratelimit")
 	if err := os.Symlink(rig.Binary(), link); err != nil {
