@@ -136,7 +136,7 @@ func statsdURL(e *ratelimitEnv) string {
 		query.Set(name, value)
 	}
 	server.RawQuery = query.Encode()
-	e.note(slog.LevelWarn, "not supported: statsd gets the counters, but not response_time or the figures of Go and of the Redis pool", "server", server.Host)
+	e.note(slog.LevelInfo, "statsd gets the rate limit counters and response times, but no figures on Go or on the Redis pool", "server", server.Host)
 	return server.String()
 }
 

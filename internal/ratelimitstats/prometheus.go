@@ -26,7 +26,7 @@ func (s *Stats) Collect(out chan<- prometheus.Metric) {
 		desc := prometheus.NewDesc(prefix+c.metric, "The figure that envoyproxy/ratelimit has under this name.", nil, c.labels)
 		out <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(c.value))
 	}
-	out <- s.responseTimes
+	out <- s.histogram
 }
 
 // Mapper is what matters here of a statsd_exporter mapping file, with which envoyproxy/ratelimit names its metrics.

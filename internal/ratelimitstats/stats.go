@@ -17,7 +17,10 @@ import (
 	"github.com/ext-limiter/ext-limiter/internal/activity"
 )
 
-const grpcMethod = "ShouldRateLimit"
+const (
+	grpcMethod   = "ShouldRateLimit"
+	methodPrefix = "ratelimit_server." + grpcMethod + "." // in statsd
+)
 
 // Config is what [Stats] reads.
 type Config struct {
@@ -35,7 +38,8 @@ type Stats struct {
 	addresses *regexp.Regexp
 
 	calls, badCalls atomic.Uint64
-	responseTimes   prometheus.Histogram
+	histogram       prometheus.Histogram // of response times, for Prometheus
+	times           responseTimes        // for statsd
 }
 
 // New returns figures that start at zero.
@@ -43,7 +47,7 @@ func New(config Config) *Stats {
 	return &Stats{
 		config:    config,
 		addresses: regexp.MustCompile(`\b\d{1,3}(\.\d{1,3}){3}\b`),
-		responseTimes: prometheus.NewHistogram(prometheus.HistogramOpts{
+		histogram: prometheus.NewHistogram(prometheus.HistogramOpts{
 			Name:        prefix + "response_time_seconds",
 			Help:        "Time to answer a rate limit call, without any hold.",
 			ConstLabels: prometheus.Labels{"grpc_method": grpcMethod},
@@ -54,10 +58,11 @@ func New(config Config) *Stats {
 // Observe counts a call of the rate limit service that was answered in so many seconds.
 func (s *Stats) Observe(seconds float64) {
 	s.calls.Add(1)
+	s.times.add(seconds)
 	if s.config.Milliseconds {
-		s.responseTimes.Observe(1000 * seconds)
+		s.histogram.Observe(1000 * seconds)
 	} else {
-		s.responseTimes.Observe(seconds)
+		s.histogram.Observe(seconds)
 	}
 }
 
@@ -84,7 +89,7 @@ func (s *Stats) counters() []counter {
 		goodLoads++
 	}
 	all := []counter{
-		{"ratelimit_server." + grpcMethod + ".total_requests", "total_requests", prometheus.Labels{"grpc_method": grpcMethod}, s.calls.Load()},
+		{methodPrefix + "total_requests", "total_requests", prometheus.Labels{"grpc_method": grpcMethod}, s.calls.Load()},
 		{service + "config_load_success", "config_load_success", nil, goodLoads},
 		{service + "config_load_error", "config_load_error", nil, loads.Failures},
 		failed("redis_error", s.config.CallsWithoutRedis()),

@@ -3,6 +3,7 @@ package ratelimitstats
 import (
 	"io"
 	"log/slog"
+	"maps"
 	"net"
 	"slices"
 	"strings"
@@ -151,13 +152,44 @@ func TestDogStatsDGetsTagsInPacketsOfWholeLines(t *testing.T) {
 	}
 	long := strings.Repeat("n", maxPacket/2)
 	var got []string
-	for _, p := range (&sender{server: server}).packets(map[string]uint64{long + "a": 1, long + "b": 2, "unchanged": 0}) {
+	for _, p := range packetsOf([]line{{text: server.format(long+"a", "1|c")}, {text: server.format(long+"b", "2|c")}}) {
 		got = append(got, strings.TrimPrefix(string(p.text), long))
 	}
-	slices.Sort(got)
 	if want := []string{"a:1|c|#env:prod\n", "b:2|c|#env:prod\n"}; !slices.Equal(got, want) || server.network != "udp" {
 		t.Errorf("got %q over %s, want %q over udp", got, server.network, want)
 	}
+}
+
+func TestStatsdGetsResponseTimesAndSamplesMany(t *testing.T) {
+	stats, _ := newStats(t)
+	s := &sender{stats: stats}
+	observe := func(calls int, seconds float64) {
+		for range calls {
+			stats.Observe(seconds)
+		}
+	}
+	wantLines := func(want map[string]int) {
+		t.Helper()
+		got := map[string]int{}
+		for _, line := range s.timeLines() {
+			got[strings.TrimPrefix(line.text, "ratelimit_server.ShouldRateLimit.response_time:")]++
+			line.markSent()
+		}
+		if !maps.Equal(got, want) {
+			t.Errorf("got %v, want %v", got, want)
+		}
+	}
+
+	observe(2, 0.0009)
+	observe(1, 0.0125)
+	observe(1, 60)
+	wantLines(map[string]int{"0|ms\n": 2, "12|ms\n": 1, "2000|ms\n": 1})
+
+	observe(4000, 0.0015)
+	observe(9, 0.0305)
+	wantLines(map[string]int{"1|ms|@0.25\n": 1000, "30|ms|@0.25\n": 2})
+	wantLines(map[string]int{"30|ms\n": 1})
+	wantLines(nil)
 }
 
 func TestMapperFiles(t *testing.T) {

@@ -48,13 +48,20 @@ func ParseStatsd(text string) (Statsd, error) {
 	return server, nil
 }
 
-// SendTo sends what the counters have grown by, at each interval. stop sends once more, and returns when that is done.
+// format returns one line, with the tags.
+func (s Statsd) format(name, value string) string {
+	return name + s.nameSuffix + ":" + value + s.lineSuffix + "\n"
+}
+
+// SendTo sends the new counts and response times at each interval.
+// stop sends once more, and returns when that is done.
 func (s *Stats) SendTo(server Statsd, interval time.Duration, log *slog.Logger) (stop func()) {
 	sender := &sender{server: server, stats: s, log: log, sent: map[string]uint64{}}
 	stopping, stopped := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(stopped)
-		for ticks := time.Tick(interval); ; {
+		ticks := time.Tick(interval)
+		for {
 			select {
 			case <-ticks:
 				sender.flush()
@@ -75,8 +82,9 @@ type sender struct {
 	stats  *Stats
 	log    *slog.Logger
 
-	sent    map[string]uint64 // by name: the total that the server has been told
-	failing bool
+	sent      map[string]uint64            // by name: the total that the server has been told
+	sentTimes [len(responseTimes{})]uint64 // the same for each response time
+	failing   bool
 }
 
 func (s *sender) flush() {
@@ -92,12 +100,6 @@ func (s *sender) flush() {
 }
 
 func (s *sender) send() error {
-	totals := map[string]uint64{}
-	for _, c := range s.stats.counters() {
-		totals[c.statsd] += c.value
-	}
-	maps.DeleteFunc(s.sent, func(name string, sent uint64) bool { return totals[name] < sent }) // these started afresh
-
 	deadline := time.Now().Add(sendTimeout)
 	conn, err := (&net.Dialer{Deadline: deadline}).Dial(s.server.network, s.server.addr)
 	if err != nil {
@@ -107,35 +109,56 @@ func (s *sender) send() error {
 	if err := conn.SetDeadline(deadline); err != nil {
 		return err
 	}
-	for _, p := range s.packets(totals) {
-		if _, err := conn.Write(p.text); err != nil {
+	for _, packet := range packetsOf(append(s.counterLines(), s.timeLines()...)) {
+		if _, err := conn.Write(packet.text); err != nil {
 			return err
 		}
-		for _, name := range p.names {
-			s.sent[name] = totals[name]
+		for _, line := range packet.lines {
+			line.markSent()
 		}
 	}
 	return nil
 }
 
-// A packet is whole lines, and the names in them.
-type packet struct {
-	text  []byte
-	names []string
+// A line is one figure for the server.
+type line struct {
+	text     string
+	markSent func()
 }
 
-func (s *sender) packets(totals map[string]uint64) (packets []*packet) {
+// counterLines returns a line for each counter that has grown since it was last sent.
+func (s *sender) counterLines() (lines []line) {
+	totals := map[string]uint64{}
+	for _, c := range s.stats.counters() {
+		totals[c.statsd] += c.value
+	}
+	maps.DeleteFunc(s.sent, func(name string, sent uint64) bool { return totals[name] < sent }) // these started afresh
 	for name, total := range totals {
-		if total == s.sent[name] {
-			continue
+		if total > s.sent[name] {
+			lines = append(lines, line{
+				text:     s.server.format(name, fmt.Sprintf("%d|c", total-s.sent[name])),
+				markSent: func() { s.sent[name] = total },
+			})
 		}
-		line := fmt.Sprintf("%s%s:%d|c%s\n", name, s.server.nameSuffix, total-s.sent[name], s.server.lineSuffix)
-		if len(packets) == 0 || len(packets[len(packets)-1].text)+len(line) > maxPacket {
-			packets = append(packets, new(packet))
+	}
+	return lines
+}
+
+// A packet is as many whole lines as fit.
+type packet struct {
+	text  []byte
+	lines []line
+}
+
+func packetsOf(lines []line) (packets []*packet) {
+	var last *packet
+	for _, line := range lines {
+		if last == nil || len(last.text)+len(line.text) > maxPacket {
+			last = new(packet)
+			packets = append(packets, last)
 		}
-		last := packets[len(packets)-1]
-		last.text = append(last.text, line...)
-		last.names = append(last.names, name)
+		last.text = append(last.text, line.text...)
+		last.lines = append(last.lines, line)
 	}
 	return packets
 }

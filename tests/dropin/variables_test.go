@@ -78,6 +78,19 @@ func TestIstiosSample(t *testing.T) {
 		"REDIS_PORT=tcp://10.0.0.1:6379 REDIS_URL="+redistest.Start(t).Addr)
 }
 
+func TestRedisTypeSentinel(t *testing.T) {
+	t.Parallel()
+	sentinel := redistest.StartSentinel(t)
+	_, masterName, _ := strings.Cut(sentinel.URL(), "master_name=")
+	wantSharedLimit(t, "USE_STATSD=false REDIS_SOCKET_TYPE=tcp REDIS_TYPE=SENTINEL REDIS_URL="+masterName+","+sentinel.Watcher.Addr)
+}
+
+func TestRedisTypeCluster(t *testing.T) {
+	t.Parallel()
+	nodes := redistest.StartCluster(t).Nodes
+	wantSharedLimit(t, "USE_STATSD=false REDIS_SOCKET_TYPE=tcp REDIS_TYPE=CLUSTER REDIS_URL="+nodes[0].Addr+","+nodes[1].Addr)
+}
+
 func TestRedisTLSWithAnyName(t *testing.T) {
 	t.Parallel()
 	authority := redistest.NewAuthority(t)
@@ -151,7 +164,7 @@ func TestStatsd(t *testing.T) {
 	packet := make([]byte, 2000)
 	_ = statsd.SetReadDeadline(time.Now().Add(rig.LongDeadline))
 	n, _, err := statsd.ReadFrom(packet)
-	for _, line := range []string{"ratelimit.service.rate_limit.shop.user.over_limit:2|c\n", "ratelimit_server.ShouldRateLimit.total_requests:3|c\n"} {
+	for _, line := range []string{"ratelimit.service.rate_limit.shop.user.over_limit:2|c\n", "ratelimit_server.ShouldRateLimit.total_requests:3|c\n", ".response_time:"} {
 		if !strings.Contains(string(packet[:n]), line) {
 			t.Errorf("%q is not in %q: %v", line, packet[:n], err)
 		}
