@@ -46,7 +46,7 @@ type Stats struct {
 func New(config Config) *Stats {
 	return &Stats{
 		config:    config,
-		addresses: regexp.MustCompile(`\b\d{1,3}(\.\d{1,3}){3}\b`),
+		addresses: regexp.MustCompile(`\d{1,3}(\.\d{1,3}){3}`),
 		histogram: prometheus.NewHistogram(prometheus.HistogramOpts{
 			Name:        prefix + "response_time_seconds",
 			Help:        "Time to answer a rate limit call, without any hold.",

@@ -67,6 +67,7 @@ func TestRuleMetricsCountHitsByEntry(t *testing.T) {
 	call(4, "user=alice", "shown=bob")
 	call(1, "trial=t")
 	call(1, "trial=t")
+	call(1, "shown=192.0.2.1")
 	call(1, `shown="bad\xff\n|"`)
 	call(1, `a="x,y",net=invert:10.0.0.0/8,k=1`)
 	call(2, `a="x,y",net=invert:10.0.0.0/8,k=2`)
@@ -94,6 +95,7 @@ func TestRuleMetricsCountHitsByEntry(t *testing.T) {
 		"rate_limit_over_limit domain=d key1=user":                               4,
 		"rate_limit_within_limit domain=d key1=shown_bob":                        4,
 		"rate_limit_within_limit domain=d key1=shown_bad\uFFFD__":                1,
+		"rate_limit_within_limit domain=d key1=shown_192_0_2_1":                  1,
 		"rate_limit_over_limit domain=d key1=trial":                              1,
 		"rate_limit_shadow_mode domain=d key1=trial":                             1,
 		"rate_limit_total_hits domain=d key1=a_x,y key2=net_invert_10_0_0_0/8":   3,

@@ -117,6 +117,22 @@ func (g *gateway) wantStatuses(want, path string, headers ...string) {
 	}
 }
 
+// wantRecordedMetrics wants the series that envoyproxy/ratelimit had after the same requests.
+func (g *gateway) wantRecordedMetrics(sample string) {
+	g.t.Helper()
+	g.wantMetrics(rig.ReadFile(g.t, filepath.Join("testdata", sample, "metrics.txt")))
+}
+
+func (g *gateway) wantMetrics(lines string) {
+	g.t.Helper()
+	metrics := rig.Get(g.t, "http://"+g.metrics+"/metrics").Body
+	for line := range strings.Lines(lines) {
+		if !strings.Contains(metrics, line) {
+			g.t.Errorf("the metrics lack %s", line)
+		}
+	}
+}
+
 // load sends rules, which must be accepted.
 func (g *gateway) load(rules string) {
 	g.t.Helper()
@@ -134,22 +150,20 @@ func TestEnvoyGatewaysPolicies(t *testing.T) {
 	g.wantStatuses("200 200 200 429 429 429", "/headers/0", "x-user", "alice")
 	g.wantStatuses("200 429", "/headers/0", "x-agent", "bot1", "x-role", "guest")
 	g.wantStatuses("200", "/headers/0", "x-agent", "bot1", "x-role", "admin")
-	metrics := rig.Get(t, "http://"+g.metrics+"/metrics").Body
-	for line := range strings.Lines(rig.ReadFile(t, "testdata/headers/metrics.txt") + `ratelimit_service_total_requests{grpc_method="ShouldRateLimit"} 12
+	g.wantRecordedMetrics("headers")
+	g.wantMetrics(`ratelimit_service_total_requests{grpc_method="ShouldRateLimit"} 12
 ratelimit_service_response_time_seconds_bucket{grpc_method="ShouldRateLimit",le="+Inf"} 12
 ratelimit_service_config_load_success 1
-`) {
-		if !strings.Contains(metrics, line) {
-			t.Errorf("the metrics lack %s", line)
-		}
-	}
+`)
 
 	g.load(recordedRules(t, "cidr"))
-	g.wantStatuses("200 200 429", "/cidr/0")
+	g.wantStatuses("200 200 429 429", "/cidr/0")
+	g.wantRecordedMetrics("cidr")
 
 	g.load(recordedRules(t, "shared"))
 	g.wantStatuses("200 200", "/shared/0")
 	g.wantStatuses("200 429", "/shared/1")
+	g.wantRecordedMetrics("shared")
 
 	g.load(recordedRules(t, "cost"))
 	g.wantStatuses("200 200 429", "/cost/0", "x-big", "b")
@@ -161,6 +175,7 @@ ratelimit_service_config_load_success 1
 
 	g.load(recordedRules(t, "limit-from-metadata"))
 	g.wantStatuses("200 200 429", "/limit-from-metadata/0", "x-user", "alice")
+	g.wantRecordedMetrics("limit-from-metadata")
 
 	g.load(recordedRules(t, "same-selector-twice"))
 	avoidTheEndOf(time.Minute, 2*time.Second)
