@@ -13,7 +13,9 @@ type checkCmd struct {
 }
 
 func (*checkCmd) Help() string {
-	return `Prints every problem as file:line:column, with how to fix it, and exits with 1 if there is any. Rules that load but cannot do what they seem to say get a warning, which leaves the exit code at 0.
+	return `Prints each error with its file, line and column, and says how to fix it. Exits with 1 if there is an error.
+
+A rule that loads but is probably a mistake gets a warning. Warnings do not change the exit code.
 
 Example:
 

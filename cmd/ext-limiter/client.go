@@ -21,8 +21,8 @@ var errStale = errors.New("this may be out of date: Redis is unavailable, so the
 // clientFlags are the flags of the commands that call a running service.
 type clientFlags struct {
 	Admin      string     `default:"127.0.0.1:6070" help:"The admin port of any replica, as HOST:PORT or a URL."`
-	AdminToken adminToken `placeholder:"TOKEN" help:"The service's token, if it has one. Use the variable."`
-	JSON       bool       `name:"json" env:"-" help:"Print the API's JSON in place of a table."`
+	AdminToken adminToken `placeholder:"TOKEN" help:"The service's admin token, if it has one. Prefer the variable, since ps shows flags."`
+	JSON       bool       `name:"json" env:"-" help:"Print JSON instead of a table."`
 }
 
 // Validate is called by kong.

@@ -17,26 +17,26 @@ import (
 type explainCmd struct {
 	Rules  string   `required:"" placeholder:"PATH" help:"A rule file, or a folder of them."`
 	JSON   bool     `env:"-" help:"Print JSON."`
-	Expect []string `env:"-" sep:"none" placeholder:"RULE" help:"Exit with 1 unless the rule with this name or label is enforced on the request. May be repeated."`
+	Expect []string `env:"-" sep:"none" placeholder:"RULE" help:"Exit with 1 unless the rule with this name or label applies. You can repeat this flag."`
 
-	HTTP httpRequestFlags `embed:"" group:"An HTTP request, in place of descriptors"`
+	HTTP httpRequestFlags `embed:"" group:"An HTTP request, instead of descriptors"`
 
-	Domain      string   `arg:"" optional:"" help:"The request's domain. With --url, the default is the one whose hosts match."`
+	Domain      string   `arg:"" optional:"" help:"The request's domain. With --url, the default is the domain whose authz.hosts match."`
 	Descriptors []string `arg:"" optional:"" name:"descriptor" help:"A descriptor, as key=value,key=value."`
 }
 
 type httpRequestFlags struct {
-	URL           string   `env:"-" placeholder:"URL" help:"A URL or a path, to put through the authz block."`
-	Method        string   `env:"-" short:"X" placeholder:"METHOD" help:"Default: GET."`
-	Header        []string `env:"-" short:"H" sep:"none" placeholder:"'NAME: VALUE'" help:"A header. May be repeated."`
-	RemoteAddress string   `env:"-" placeholder:"ADDRESS" help:"The connection's peer."`
+	URL           string   `env:"-" placeholder:"URL" help:"The request's URL or path. The rules' authz block turns the request into descriptors."`
+	Method        string   `env:"-" short:"X" placeholder:"METHOD" help:"The method. The default is GET."`
+	Header        []string `env:"-" short:"H" sep:"none" placeholder:"'NAME: VALUE'" help:"A header. You can repeat this flag."`
+	RemoteAddress string   `env:"-" placeholder:"ADDRESS" help:"The IP address that the connection comes from."`
 	Principal     string   `env:"-" placeholder:"NAME" help:"The identity in the client's certificate."`
-	Claim         []string `env:"-" sep:"none" placeholder:"NAME=VALUE" help:"A verified JWT claim. May be repeated."`
-	Context       []string `env:"-" sep:"none" placeholder:"NAME=VALUE" help:"A context extension of the route. May be repeated."`
+	Claim         []string `env:"-" sep:"none" placeholder:"NAME=VALUE" help:"A verified JWT claim. You can repeat this flag."`
+	Context       []string `env:"-" sep:"none" placeholder:"NAME=VALUE" help:"A context extension of the route. You can repeat this flag."`
 }
 
 func (*explainCmd) Help() string {
-	return `For each descriptor, prints the entry that matches with its rules and overrides, or the level where matching stopped and the nearest candidates.
+	return `For each descriptor, prints the entry that it matches, with the rules and overrides that apply. If none matches, prints where matching stopped and the most similar entries.
 
 Examples:
 

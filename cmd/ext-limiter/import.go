@@ -12,20 +12,20 @@ import (
 )
 
 type importCmd struct {
-	From   sentinel.Version `env:"-" default:"1.8" enum:"1.6,1.8" help:"The Sentinel for Java that ran the degrade rules: 1.6 (also for 1.7) or 1.8."`
+	From   sentinel.Version `env:"-" default:"1.8" enum:"1.6,1.8" help:"The version of Sentinel for Java that ran the degrade rules: 1.6 or 1.8. For 1.7, write 1.6."`
 	Domain string           `env:"-" default:"sentinel" placeholder:"NAME" help:"The domain of the rule file. The default is sentinel."`
 
 	Flow    []kong.NamedFileContentFlag `env:"-" sep:"none" placeholder:"FILE" help:"Flow rules, or isolation rules, as JSON."`
 	Degrade []kong.NamedFileContentFlag `env:"-" sep:"none" placeholder:"FILE" help:"Degrade (circuit breaker) rules, as JSON."`
 	System  []kong.NamedFileContentFlag `env:"-" sep:"none" placeholder:"FILE" help:"System rules, as JSON."`
 
-	SkipUnsupported bool `env:"-" help:"Leave out what has no equivalent, list it on standard error, and import the rest."`
+	SkipUnsupported bool `env:"-" help:"Import the rest when some rules have no equivalent. Those are listed on standard error."`
 }
 
 func (*importCmd) Help() string {
 	return `It reads the rules of Sentinel for Java and of sentinel-golang, and tells them apart by their fields.
-What is approximated gets a comment. What has no equivalent is an error, unless you skip it.
-Repeat a flag for several files.
+A rule that can only be approximated gets a comment. A rule with no equivalent is an error, unless you pass --skip-unsupported.
+Repeat a flag to import several files.
 
 Example:
 

@@ -20,15 +20,15 @@ var version string
 // cli is the command line. Each subcommand has a file of its own.
 type cli struct {
 	Serve    serveCmd    `cmd:"" help:"Run the service."`
-	Check    checkCmd    `cmd:"" help:"Validate rule files."`
-	Explain  explainCmd  `cmd:"" help:"Show which rules a descriptor reaches, or why it reaches none."`
-	Simulate simulateCmd `cmd:"" help:"Replay traffic through the rules on a virtual clock."`
-	Import   importCmd   `cmd:"" name:"import-sentinel" help:"Print Alibaba Sentinel's JSON rules as a rule file."`
+	Check    checkCmd    `cmd:"" help:"Check rule files for mistakes."`
+	Explain  explainCmd  `cmd:"" help:"Show which rules apply to a request, or why none does."`
+	Simulate simulateCmd `cmd:"" help:"Replay recorded traffic to see what the rules would refuse."`
+	Import   importCmd   `cmd:"" name:"import-sentinel" help:"Convert Alibaba Sentinel's JSON rules to a rule file."`
 
-	Usage    usageCmd    `cmd:"" group:"On a running service" help:"Show how much a caller has used, and when that resets."`
-	Top      topCmd      `cmd:"" group:"On a running service" help:"List the heaviest users."`
+	Usage    usageCmd    `cmd:"" group:"On a running service" help:"Show how much of each limit a caller has used, and when it resets."`
+	Top      topCmd      `cmd:"" group:"On a running service" help:"List the callers that have used the most."`
 	Reset    resetCmd    `cmd:"" group:"On a running service" help:"Clear the counts of a caller or a resource."`
-	Override overrideCmd `cmd:"" group:"On a running service" help:"Set, list and end overrides."`
+	Override overrideCmd `cmd:"" group:"On a running service" help:"Change a limit, block a caller or force a breaker, for a set time."`
 
 	Version kong.VersionFlag `help:"Print the version." env:"-"`
 }
@@ -47,7 +47,8 @@ func main() {
 	if err != nil {
 		newParser(new(cli)).Fatalf("%s (see --help)", withoutPasswords(err))
 	}
-	if err := command.Run(); err != nil {
+	err = command.Run()
+	if err != nil {
 		// With no prefix, so that editors can follow a file:line:column.
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

@@ -13,27 +13,27 @@ import (
 )
 
 type overrideCmd struct {
-	Set  overrideSetCmd  `cmd:"" default:"withargs" help:"Change a limit, block a caller or force a breaker, for a while."`
+	Set  overrideSetCmd  `cmd:"" default:"withargs" help:"Change a limit, block a caller or force a breaker, for a set time."`
 	List overrideListCmd `cmd:"" help:"List the overrides in force."`
 	End  overrideEndCmd  `cmd:"" help:"End an override now."`
 }
 
 type overrideSetCmd struct {
 	Domain   string `arg:"" help:"The domain of the rules."`
-	Match    string `arg:"" optional:"" help:"Applies to descriptors that contain these entries: key=value,key=value."`
-	Resource string `env:"-" placeholder:"NAME" help:"A named resource, or system, in place of a match."`
+	Match    string `arg:"" optional:"" help:"The override applies to descriptors that contain these entries: key=value,key=value."`
+	Resource string `env:"-" placeholder:"NAME" help:"A named resource, or system, instead of a match."`
 	Rule     string `env:"-" placeholder:"NAME" help:"The rule to change."`
-	Limit    *int64 `env:"-" xor:"effect" placeholder:"N" help:"In place of the rule's limit."`
+	Limit    *int64 `env:"-" xor:"effect" placeholder:"N" help:"The new limit of the rule."`
 	Block    bool   `env:"-" xor:"effect" help:"Refuse every call. The same as --limit 0."`
-	Breaker  string `env:"-" xor:"effect" placeholder:"STATE" help:"Hold the breaker open or closed. With no rule, all breakers."`
+	Breaker  string `env:"-" xor:"effect" placeholder:"STATE" help:"Force the breaker open or closed. Without --rule, this applies to every breaker."`
 	For      string `env:"-" required:"" placeholder:"DURATION" help:"How long it lasts, such as 90m, 24h or 7d."`
-	Reason   string `env:"-" placeholder:"TEXT" help:"For the log and the list."`
+	Reason   string `env:"-" placeholder:"TEXT" help:"A note, shown in the log and by override list."`
 
 	Service clientFlags `embed:""`
 }
 
 func (*overrideSetCmd) Help() string {
-	return `It holds on every replica, and replaces an earlier override of the same thing.
+	return `The override applies on every replica. It replaces an earlier one for the same target and rule.
 
 Examples:
 
@@ -65,7 +65,7 @@ func (c *overrideSetCmd) Run() error {
 }
 
 type overrideListCmd struct {
-	Domain string `arg:"" optional:"" help:"Only those of this domain."`
+	Domain string `arg:"" optional:"" help:"List only the overrides of this domain."`
 
 	Service clientFlags `embed:""`
 }
@@ -79,7 +79,7 @@ func (c *overrideListCmd) Run() error {
 }
 
 type overrideEndCmd struct {
-	ID string `arg:"" help:"As set and list print it."`
+	ID string `arg:"" help:"The ID that override set or override list printed."`
 
 	Service clientFlags `embed:""`
 }

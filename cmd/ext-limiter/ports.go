@@ -24,13 +24,16 @@ type ports struct {
 }
 
 func (c *serveCmd) listen() (p ports, err error) {
-	if p.grpc, err = listenForGRPC(c.GRPC); err != nil {
+	p.grpc, err = listenForGRPC(c.GRPC)
+	if err != nil {
 		return p, err
 	}
-	if p.http, err = listenOn("http", c.HTTP); err != nil {
+	p.http, err = listenOn("http", c.HTTP)
+	if err != nil {
 		return p, err
 	}
-	if p.admin, err = listenOn("admin", c.Admin); err != nil {
+	p.admin, err = listenOn("admin", c.Admin)
+	if err != nil {
 		return p, err
 	}
 	if c.Metrics != "" {
@@ -94,7 +97,7 @@ func (p ports) serve(envoyServer *envoyapi.Server, adminHandler http.Handler, lo
 	}
 }
 
-// onlyMonitoring is the part of the HTTP port that can spend nothing.
+// onlyMonitoring is the part of the HTTP port that counts against no limit.
 func onlyMonitoring(web http.Handler, metricsPath string) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", web)

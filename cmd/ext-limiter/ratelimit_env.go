@@ -126,6 +126,7 @@ func givenFlags(parsed *kong.Context) map[string]bool {
 func (e *ratelimitEnv) reviewTheRest() {
 	e.note(slog.LevelInfo, "running in place of envoyproxy/ratelimit, with two differences in results: "+
 		"a request that one rule refuses charges no other, and weeks, months and years follow the UTC calendar")
+	e.noteTracingByOTEL()
 	var overruled []string
 	for _, row := range ratelimitVariables() {
 		names := e.unused(row.names)
@@ -136,14 +137,14 @@ func (e *ratelimitEnv) reviewTheRest() {
 			overruled = append(overruled, names...)
 		case row.verdict == refused:
 			e.refuse(list, row.reason)
-		case row.verdict == missed:
+		case row.verdict == unsupported:
 			e.note(slog.LevelWarn, "not supported: "+row.reason, "variables", list)
 		default:
 			e.note(slog.LevelInfo, "ignored: "+row.reason, "variables", list)
 		}
 	}
 	if len(overruled) > 0 {
-		e.note(slog.LevelInfo, "ignored: they are switched off, or another setting takes their place", "variables", strings.Join(overruled, " "))
+		e.note(slog.LevelInfo, "ignored: their feature is off, or a flag or another variable overrides them", "variables", strings.Join(overruled, " "))
 	}
 }
 
@@ -171,7 +172,7 @@ func (e *ratelimitEnv) note(level slog.Level, message string, attrs ...any) {
 	e.notes = append(e.notes, record)
 }
 
-// logNotes writes them whatever the log's level: the variables' own default would hide most.
+// logNotes writes the notes at any log level, because the default of LOG_LEVEL would hide most of them.
 func logNotes(ctx context.Context, log *slog.Logger, notes []slog.Record) {
 	for _, note := range notes {
 		_ = log.Handler().Handle(ctx, note) // there is nowhere else to say that the log has failed

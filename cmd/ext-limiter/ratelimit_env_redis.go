@@ -18,7 +18,7 @@ func redisURL(e *ratelimitEnv) string {
 	where := strings.TrimSpace(e.text("REDIS_URL", ""))
 	if where == "" {
 		if _, err := os.Stat(filepath.Dir(defaultRedisSocket)); err != nil {
-			e.note(slog.LevelWarn, "REDIS_URL is not set, so this replica counts alone and grants the whole of every limit")
+			e.note(slog.LevelWarn, "REDIS_URL is not set, so this replica counts alone, and each replica admits the whole limit")
 			return ""
 		}
 		where = defaultRedisSocket

@@ -22,10 +22,10 @@ type variableRow struct {
 type verdict uint8
 
 const (
-	honoured verdict = iota // they set a flag
-	ignored                 // nothing is lost, and the log names them
-	missed                  // something is lost, but neither results nor security: the log warns
-	refused                 // the service does not start
+	honoured    verdict = iota // they set a flag
+	ignored                    // nothing is lost, and the log names them
+	unsupported                // something is lost, but neither results nor security: the log warns
+	refused                    // the service does not start
 )
 
 // A flagValue returns the value of a flag, or "" to leave its default.
@@ -34,7 +34,7 @@ type flagValue func(*ratelimitEnv) string
 type condition func(*ratelimitEnv) bool
 
 // ratelimitVariables returns every variable that envoyproxy/ratelimit reads.
-// Others are never refused, since Kubernetes sets such as REDIS_PORT for each Service.
+// Others are never refused, since Kubernetes sets variables such as REDIS_PORT for each Service.
 func ratelimitVariables() []variableRow {
 	const xds = "CONFIG_GRPC_XDS_"
 	return []variableRow{
@@ -48,7 +48,7 @@ func ratelimitVariables() []variableRow {
 		derive("tls-key", "GRPC_SERVER_TLS_KEY", tlsFile("GRPC_SERVER_TLS_KEY")).when(usesTLS),
 		copyText("tls-client-ca", "GRPC_CLIENT_TLS_CACERT").when(usesTLS),
 		copyText("tls-client-san", "GRPC_CLIENT_TLS_SAN").when(usesTLS),
-		ignore("GRPC_SERVER_TLS_CA_CERT", "envoyproxy/ratelimit does not read it either; to demand client certificates, set GRPC_CLIENT_TLS_CACERT"),
+		ignore("GRPC_SERVER_TLS_CA_CERT", "envoyproxy/ratelimit does not read it either; to require client certificates, set GRPC_CLIENT_TLS_CACERT"),
 
 		// Log
 		derive("log-level", "LOG_LEVEL", logLevel),
@@ -56,7 +56,7 @@ func ratelimitVariables() []variableRow {
 
 		// Rules
 		derive("rules", "CONFIG_TYPE RUNTIME_ROOT RUNTIME_SUBDIRECTORY RUNTIME_APPDIRECTORY", rulesFolder),
-		ignore("RUNTIME_WATCH_ROOT RUNTIME_IGNOREDOTFILES MERGE_DOMAIN_CONFIG", "every change reloads, hidden files are skipped, and files may share a domain"),
+		ignore("RUNTIME_WATCH_ROOT RUNTIME_IGNOREDOTFILES MERGE_DOMAIN_CONFIG", "rule files always reload when they change, hidden files are always skipped, and files may always share a domain"),
 		copySwitch("ready-needs-rules", "HEALTHY_WITH_AT_LEAST_ONE_CONFIG_LOADED"),
 		derive("xds", xds+"SERVER_URL", xdsAddress),
 		derive("xds-wait", "FORCE_START_WITHOUT_INITIAL_CONFIG", xdsWait).when(usesXDS),
@@ -69,7 +69,7 @@ func ratelimitVariables() []variableRow {
 		copyText("xds-tls-cert", xds+"CLIENT_TLS_CERT").when(usesXDSWithTLS),
 		copyText("xds-tls-key", xds+"CLIENT_TLS_KEY").when(usesXDSWithTLS),
 		copyText("xds-tls-server-name", xds+"SERVER_TLS_SAN").when(usesXDSWithTLS),
-		ignore(xds+"SERVER_CONNECT_RETRY_INTERVAL XDS_CLIENT_BACKOFF_*", "a lost xDS server is tried again within 4 s"),
+		ignore(xds+"SERVER_CONNECT_RETRY_INTERVAL XDS_CLIENT_BACKOFF_*", "the service always reconnects to the xDS server within 4 s"),
 
 		// Redis
 		refuse("BACKEND_TYPE", "only Redis can be the backend; point REDIS_URL at one, and remove this variable").when(wantsOtherBackend),
@@ -80,9 +80,9 @@ func ratelimitVariables() []variableRow {
 		copyText("redis-tls-key", "REDIS_TLS_CLIENT_KEY").when(usesRedisWithTLS),
 		copySwitch("redis-tls-any-name", "REDIS_TLS_SKIP_HOSTNAME_VERIFICATION").when(usesRedisWithTLS),
 		copyText("redis-prefix", "CACHE_KEY_PREFIX"),
-		miss("REDIS_PERSECOND REDIS_PERSECOND_*", "there is no second Redis, so the load of per-second limits moves to the first").when(isTrue("REDIS_PERSECOND")),
+		warn("REDIS_PERSECOND REDIS_PERSECOND_*", "there is no second Redis, so the load of per-second limits moves to the first").when(isTrue("REDIS_PERSECOND")),
 		ignore("REDIS_POOL_SIZE REDIS_PIPELINE_WINDOW REDIS_PIPELINE_LIMIT REDIS_CLUSTER_PIPELINE_PARALLELISM REDIS_TIMEOUT "+
-			"REDIS_POOL_ON_EMPTY_BEHAVIOR REDIS_STARTUP_* EXPIRATION_JITTER_MAX_SECONDS LOCAL_CACHE_SIZE_IN_BYTES", "replicas batch, cache and reconnect by themselves"),
+			"REDIS_POOL_ON_EMPTY_BEHAVIOR REDIS_STARTUP_* EXPIRATION_JITTER_MAX_SECONDS LOCAL_CACHE_SIZE_IN_BYTES", "the connection to Redis needs no tuning"),
 		ignore("REDIS_HEALTH_CHECK_ACTIVE_CONNECTION", "the service keeps limiting without Redis, so it stays healthy"),
 
 		// Answers
@@ -90,7 +90,7 @@ func ratelimitVariables() []variableRow {
 		copySwitch("quota-mode", "QUOTA_MODE"),
 		copySwitch("echo-request", "RESPONSE_DYNAMIC_METADATA"),
 		derive("limit-headers", "LIMIT_RESPONSE_HEADERS_ENABLED LIMIT_LIMIT_HEADER LIMIT_REMAINING_HEADER LIMIT_RESET_HEADER", limitHeaders),
-		refuse("LIMIT_PER_UNIT_HEADERS_ENABLED", "these headers are not supported; remove the variable, and for every limit's headers write response: {headers: ietf} in the rules").
+		refuse("LIMIT_PER_UNIT_HEADERS_ENABLED", "these headers are not supported; remove the variable. To get headers for every limit, write response: {headers: ietf} in the rules").
 			when(isTrue("LIMIT_PER_UNIT_HEADERS_ENABLED")),
 		refuse("LIMIT_REQUEST_HEADERS_ENABLED", "headers for the upstream are not supported; remove the variable").when(isTrue("LIMIT_REQUEST_HEADERS_ENABLED")),
 		ignore("STOP_CACHE_KEY_INCREMENT_WHEN_OVERLIMIT", "a refused request never charges a limit"),
@@ -104,8 +104,8 @@ func ratelimitVariables() []variableRow {
 		copyNumber("near-limit-ratio", "NEAR_LIMIT_RATIO"),
 		derive("statsd", "USE_STATSD USE_DOG_STATSD STATSD_HOST STATSD_PORT STATSD_PROTOCOL EXTRA_TAGS DISABLE_STATS", statsdURL).when(keepsStats),
 		copyDuration("statsd-interval", "STATS_FLUSH_INTERVAL", ""),
-		miss("USE_DOG_STATSD_MOGRIFIERS DOG_STATSD_MOGRIFIER_*", "no part of a statsd name becomes a tag"),
-		miss("SANITIZE_DESCRIPTOR_METRIC_DOTS", "in the names of metrics, only the dots of IPv4 addresses are replaced").when(isTrue("SANITIZE_DESCRIPTOR_METRIC_DOTS")),
+		warn("USE_DOG_STATSD_MOGRIFIERS DOG_STATSD_MOGRIFIER_*", "statsd names are sent whole, and are not turned into tags"),
+		warn("SANITIZE_DESCRIPTOR_METRIC_DOTS", "in the names of metrics, only the dots of IPv4 addresses are replaced").when(isTrue("SANITIZE_DESCRIPTOR_METRIC_DOTS")),
 		derive("tracing", "TRACING_ENABLED", tracingSwitch),
 		derive("tracing-protocol", "TRACING_EXPORTER_PROTOCOL", tracingProtocol).when(mayTrace),
 		derive("tracing-sample-rate", "TRACING_SAMPLING_RATE", tracingSampleRate).when(mayTrace),
@@ -136,9 +136,11 @@ func copyNumber(flag, name string) variableRow {
 func ignore(names, reason string) variableRow {
 	return variableRow{names: names, verdict: ignored, reason: reason}
 }
-func miss(names, reason string) variableRow {
-	return variableRow{names: names, verdict: missed, reason: reason}
+
+func warn(names, reason string) variableRow {
+	return variableRow{names: names, verdict: unsupported, reason: reason}
 }
+
 func refuse(names, reason string) variableRow {
 	return variableRow{names: names, verdict: refused, reason: reason}
 }

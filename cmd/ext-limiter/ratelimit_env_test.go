@@ -131,8 +131,8 @@ func TestOwnFlagsAndVariablesWin(t *testing.T) {
 
 func TestWhatIsNotSupportedIsAWarning(t *testing.T) {
 	flags, log, err := asRatelimit(t, "ratelimit -stray value --drain 1s --other=x",
-		"REDIS_PERSECOND=true REDIS_PERSECOND_AUTH=hunter2")
-	for _, want := range []string{"-stray", "--other", "second Redis", "counts alone"} {
+		"OTEL_EXPORTER_OTLP_ENDPOINT=http://hunter2 REDIS_PERSECOND=true REDIS_PERSECOND_AUTH=hunter2")
+	for _, want := range []string{"-stray", "--other", "turn tracing on", "second Redis", "counts alone"} {
 		warns := false
 		for line := range strings.Lines(log) {
 			warns = warns || strings.Contains(line, want) && strings.Contains(line, "WARN")

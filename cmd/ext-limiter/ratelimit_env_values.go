@@ -147,6 +147,14 @@ func tracingSwitch(e *ratelimitEnv) string {
 	return strconv.FormatBool(e.isOn("TRACING_ENABLED"))
 }
 
+// noteTracingByOTEL tells of spans that envoyproxy/ratelimit would not have sent.
+func (e *ratelimitEnv) noteTracingByOTEL() {
+	wasAskedFor := e.values["TRACING_ENABLED"] != "" || e.given["tracing"] || e.given["tracing-endpoint"]
+	if !wasAskedFor && otelAsksForTraces(func(name string) string { return e.values[name] }) {
+		e.note(slog.LevelWarn, "the OTEL_* variables turn tracing on; set TRACING_ENABLED to true to keep it, or to false to turn it off")
+	}
+}
+
 func tracingProtocol(e *ratelimitEnv) string {
 	if e.values["TRACING_EXPORTER_PROTOCOL"] == "" {
 		return ""

@@ -17,18 +17,18 @@ import (
 	"github.com/ext-limiter/ext-limiter/internal/ratelimitstats"
 )
 
-// ratelimitFlags are the flags of serve for what envoyproxy/ratelimit does on request.
+// ratelimitFlags are the flags of serve for the optional features of envoyproxy/ratelimit.
 type ratelimitFlags struct {
-	QuotaMode       bool     `help:"Treat every rate_limit as if its entry had quota_mode."`
-	LimitHeaders    []string `placeholder:"NAME" help:"Three response headers: for the limit with least left, what remains of it, and its reset."`
+	QuotaMode       bool     `help:"Turn on quota_mode for every rate_limit. A call is then refused only when all of its limits are spent."`
+	LimitHeaders    []string `placeholder:"NAME" help:"Add three response headers with these names: limit, remaining and reset. They describe the limit that has the least left."`
 	EchoRequest     bool     `help:"Return each request's domain, descriptors and hits as dynamic metadata."`
-	ReadyNeedsRules bool     `help:"Fail readiness checks while there is no domain."`
+	ReadyNeedsRules bool     `help:"Fail readiness checks while no domain is loaded."`
 
-	Metrics        bool          `name:"ratelimit-metrics" help:"Add the ratelimit_service_* metrics."`
-	Milliseconds   bool          `name:"ratelimit-metrics-ms" help:"Have their response_time_seconds hold milliseconds."`
-	NearLimitRatio float64       `default:"0.8" help:"The part of a limit past which they count hits as near it."`
-	Statsd         string        `placeholder:"URL" help:"Send the same counters to tcp://HOST:PORT, udp://HOST:PORT or dogstatsd://HOST:PORT. A query gives tags."`
-	StatsdInterval time.Duration `default:"10s" help:"How often to send them."`
+	Metrics        bool          `name:"ratelimit-metrics" help:"Also export envoyproxy/ratelimit's metrics, ratelimit_service_*."`
+	Milliseconds   bool          `name:"ratelimit-metrics-ms" help:"Put milliseconds in ratelimit_service_response_time_seconds, as Envoy Gateway does."`
+	NearLimitRatio float64       `default:"0.8" help:"Count a hit as near_limit once this share of its limit is used."`
+	Statsd         string        `placeholder:"URL" help:"Send those metrics to statsd, at tcp://HOST:PORT, udp://HOST:PORT or dogstatsd://HOST:PORT. Add ?NAME=VALUE for a tag."`
+	StatsdInterval time.Duration `default:"10s" help:"How often to send to statsd."`
 }
 
 // Validate is called by kong.
@@ -37,7 +37,7 @@ func (f *ratelimitFlags) Validate() error {
 	switch {
 	case len(f.LimitHeaders) > 0 && (len(f.LimitHeaders) != 3 || slices.ContainsFunc(f.LimitHeaders, isBadName)):
 		return errors.New("--limit-headers takes three header names, such as RateLimit-Limit,RateLimit-Remaining,RateLimit-Reset")
-	case !(f.NearLimitRatio >= 0 && f.NearLimitRatio <= 1):
+	case !isShare(f.NearLimitRatio):
 		return errors.New("--near-limit-ratio must be from 0 to 1")
 	case f.StatsdInterval <= 0:
 		return errors.New("--statsd-interval must be more than 0")

@@ -13,16 +13,16 @@ import (
 
 // redisFlags are the flags of serve that say where Redis is.
 type redisFlags struct {
-	URL    string `name:"redis" placeholder:"URL" help:"Share state through this Redis: redis://, redis+sentinel://, redis+cluster:// or unix://, and rediss for TLS. If it has a password, use the variable."`
-	Prefix string `name:"redis-prefix" default:"ext-limiter" help:"Start of every Redis key. Replicas with the same prefix share their limits."`
+	URL    string `name:"redis" placeholder:"URL" help:"Share counts with other replicas through this Redis. The scheme is redis, redis+sentinel, redis+cluster or unix. For TLS, write rediss for redis. If the URL has a password, prefer the variable."`
+	Prefix string `name:"redis-prefix" default:"ext-limiter" help:"The prefix of every Redis key. Replicas with the same prefix share their limits."`
 
-	Password string `name:"redis-password" placeholder:"TEXT" help:"Redis's password as it is, in place of one in the URL. Use the variable."`
+	Password string `name:"redis-password" placeholder:"TEXT" help:"The password for the URL, with no need to escape it. Prefer the variable, since ps shows flags."`
 
-	TLSCA   string `name:"redis-tls-ca" placeholder:"FILE" help:"Trust these PEM authorities for Redis, and not the system's. All three files may rotate."`
-	TLSCert string `name:"redis-tls-cert" placeholder:"FILE" help:"PEM certificate chain to show to Redis."`
-	TLSKey  string `name:"redis-tls-key" placeholder:"FILE" help:"PEM private key of that certificate."`
+	TLSCA   string `name:"redis-tls-ca" placeholder:"FILE" help:"Trust these CAs, in PEM, instead of the system's. The three TLS files are read again when they change."`
+	TLSCert string `name:"redis-tls-cert" placeholder:"FILE" help:"A client certificate chain for Redis, in PEM."`
+	TLSKey  string `name:"redis-tls-key" placeholder:"FILE" help:"The private key of that certificate, in PEM."`
 
-	TLSAnyName bool `name:"redis-tls-any-name" help:"Check who signed Redis's certificate, but not whom it names."`
+	TLSAnyName bool `name:"redis-tls-any-name" help:"Do not check the host name in Redis's certificate. Its CA is still checked."`
 }
 
 // Validate is called by kong.

@@ -9,14 +9,14 @@ import (
 type resetCmd struct {
 	Domain     string `arg:"" help:"The domain of the rules."`
 	Descriptor string `arg:"" optional:"" help:"Whose counts to clear, as key=value,key=value."`
-	Resource   string `env:"-" placeholder:"NAME" help:"A named resource, or system, in place of a descriptor."`
+	Resource   string `env:"-" placeholder:"NAME" help:"A named resource, or system, instead of a descriptor."`
 	Rule       string `env:"-" placeholder:"NAME" help:"Clear only this rule."`
 
 	Service clientFlags `embed:""`
 }
 
 func (*resetCmd) Help() string {
-	return `Clears counts, slots, lockouts, breaker state and warmth, on every replica.
+	return `Clears counts, concurrency slots, lockouts, breakers and warm-up, on every replica.
 
 Examples:
 

@@ -20,46 +20,46 @@ import (
 )
 
 type serveCmd struct {
-	Rules  string `placeholder:"PATH" help:"A rule file, or a folder of them. Changes apply as they are saved. Without --xds, the default is /etc/ext-limiter."`
-	Shadow bool   `help:"Decide and report, but never refuse or hold a call."`
-	State  string `placeholder:"PATH" help:"The file that keeps counts across restarts, or off. The default is a file under $$XDG_STATE_HOME/ext-limiter, which --redis mostly makes unnecessary."`
+	Rules  string `placeholder:"PATH" help:"A rule file, or a folder of them. Saved changes apply without a restart. Without --xds, the default is /etc/ext-limiter."`
+	Shadow bool   `help:"Count and report what the rules would do, but never refuse or delay a call."`
+	State  string `placeholder:"PATH" help:"The file that keeps counts across restarts, or off. By default it is under $$XDG_STATE_HOME/ext-limiter. With --redis, the default file is used only for counts that Redis does not keep."`
 
-	GRPC    string `name:"grpc" default:":8081" group:"Ports" help:"Address for Envoy's calls, or unix:///PATH."`
-	HTTP    string `name:"http" default:":8080" group:"Ports" help:"Address for /json, /healthcheck and /metrics."`
-	Admin   string `default:"127.0.0.1:6070" group:"Ports" help:"Address for the admin API, the status page, explain and pprof. It shows callers' values."`
-	Metrics string `placeholder:"ADDR" group:"Ports" help:"A further address, for only /metrics and /healthcheck."`
+	GRPC    string `name:"grpc" default:":8081" group:"Ports" help:"Address for Envoy's gRPC calls: HOST:PORT or unix:///PATH."`
+	HTTP    string `name:"http" default:":8080" group:"Ports" help:"Address for /json, /check, /healthcheck and /metrics."`
+	Admin   string `default:"127.0.0.1:6070" group:"Ports" help:"Address for the status page, the admin API and pprof. Keep it private: it shows callers' values."`
+	Metrics string `placeholder:"ADDR" group:"Ports" help:"An extra address that serves only /metrics and /healthcheck."`
 
-	MetricsPath     string        `default:"/metrics" group:"Ports" help:"Where that further address has the metrics."`
-	GRPCMaxAge      time.Duration `name:"grpc-max-age" group:"Ports" help:"Ask Envoy to reconnect after this long, which spreads it over new replicas."`
-	GRPCMaxAgeGrace time.Duration `name:"grpc-max-age-grace" group:"Ports" help:"Cut off a connection that stays this much longer."`
+	MetricsPath     string        `default:"/metrics" group:"Ports" help:"The path of the metrics on the --metrics address."`
+	GRPCMaxAge      time.Duration `name:"grpc-max-age" group:"Ports" help:"Ask Envoy to reconnect after this long, so that new replicas get traffic. By default, never."`
+	GRPCMaxAgeGrace time.Duration `name:"grpc-max-age-grace" group:"Ports" help:"Close a connection that is still open this long after --grpc-max-age."`
 
-	AdminToken adminToken `placeholder:"TOKEN" group:"Ports" help:"Demand this token on the admin port. Without one, only loopback may change anything. Use the variable."`
+	AdminToken adminToken `placeholder:"TOKEN" group:"Ports" help:"Require this token on the admin port. Without one, only clients on loopback can change anything. Prefer the variable, since ps shows flags."`
 
-	Redis redisFlags `embed:"" group:"Replicas"`
-	XDS   xdsFlags   `embed:"" group:"Rules from a control plane"`
+	Redis redisFlags `embed:"" group:"Redis, which replicas share"`
+	XDS   xdsFlags   `embed:"" group:"Rules over xDS"`
 
-	TLSCert      string   `name:"tls-cert" placeholder:"FILE" group:"TLS on the gRPC port" help:"PEM certificate chain. All three files may rotate."`
-	TLSKey       string   `name:"tls-key" placeholder:"FILE" group:"TLS on the gRPC port" help:"PEM private key."`
-	TLSClientCA  string   `name:"tls-client-ca" placeholder:"FILE" group:"TLS on the gRPC port" help:"Demand client certificates signed by these PEM authorities. Turns /json off."`
-	TLSClientSAN []string `name:"tls-client-san" placeholder:"NAME" group:"TLS on the gRPC port" help:"Let in only clients whose certificate has one of these DNS or URI names."`
+	TLSCert      string   `name:"tls-cert" placeholder:"FILE" group:"TLS on the gRPC port" help:"The certificate chain, in PEM. The three TLS files are read again when they change."`
+	TLSKey       string   `name:"tls-key" placeholder:"FILE" group:"TLS on the gRPC port" help:"The private key of that certificate, in PEM."`
+	TLSClientCA  string   `name:"tls-client-ca" placeholder:"FILE" group:"TLS on the gRPC port" help:"Require client certificates from these CAs, in PEM. This turns /json and /check off."`
+	TLSClientSAN []string `name:"tls-client-san" placeholder:"NAME" group:"TLS on the gRPC port" help:"Accept only client certificates that are valid for one of these host names or URIs."`
 
-	MaxKeys int  `default:"${max_keys}" group:"Limits" help:"Most keys kept in memory. Past it, those that matter least are forgotten."`
-	MaxHeld *int `placeholder:"N" group:"Limits" help:"Most calls waiting at once. Past it, a call that would wait is refused. The default is ${max_held}, or as many as fit the memory limit."`
+	MaxKeys int  `default:"${max_keys}" group:"Limits" help:"How many keys to keep in memory. A key is one count, such as that of one user under one rule. When memory is full, the least important keys are evicted."`
+	MaxHeld *int `placeholder:"N" group:"Limits" help:"How many calls may wait in queues at once. Past this, calls in the longest queue are refused. The default is ${max_held}, or fewer under a low memory limit."`
 
-	Drain time.Duration `default:"2s" group:"Stopping" help:"How long readiness fails, with calls still answered, before the ports close."`
-	Grace time.Duration `default:"10s" group:"Stopping" help:"How long calls under way then get to finish."`
+	Drain time.Duration `default:"2s" group:"Stopping" help:"How long to keep answering after a stop signal, while readiness checks fail."`
+	Grace time.Duration `default:"10s" group:"Stopping" help:"How long calls in progress get to finish after that."`
 
-	LogFormat string     `default:"text" enum:"text,json,ratelimit-json" group:"Log" help:"One of text, json and ratelimit-json, which has the keys of envoyproxy/ratelimit."`
+	LogFormat string     `default:"text" enum:"text,json,ratelimit-json" group:"Log" help:"One of text, json and ratelimit-json. The last has the JSON keys of envoyproxy/ratelimit."`
 	LogLevel  slog.Level `default:"info" group:"Log" help:"One of debug, info, warn and error."`
 
 	Tracing   tracingFlags   `embed:"" group:"Traces"`
-	Ratelimit ratelimitFlags `embed:"" group:"As envoyproxy/ratelimit"`
+	Ratelimit ratelimitFlags `embed:"" group:"Compatibility with envoyproxy/ratelimit"`
 
 	notes []slog.Record // what to log about envoyproxy/ratelimit's environment variables
 }
 
 func (*serveCmd) Help() string {
-	return `SIGHUP reloads the rules. SIGTERM or SIGINT stops the service with no call or count lost; a second one ends it at once.
+	return `SIGHUP reloads the rule files. SIGTERM or SIGINT stops the service gracefully: it answers the calls in progress and saves the counts. A second signal ends it at once.
 
 Examples:
 
@@ -93,7 +93,8 @@ func (c *serveCmd) Validate() error {
 
 func (c *serveCmd) Run() (err error) {
 	// Catch these signals before anything else, since by default they end the process.
-	hangups, stops := make(chan os.Signal, 1), make(chan os.Signal, 1)
+	hangups := make(chan os.Signal, 1)
+	stops := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	signal.Notify(stops, syscall.SIGTERM, os.Interrupt)
 
@@ -152,7 +153,7 @@ func (c *serveCmd) Run() (err error) {
 		MaxConnectionAge: c.GRPCMaxAge, MaxConnectionGrace: c.GRPCMaxAgeGrace,
 	})
 	if c.Ratelimit.ReadyNeedsRules {
-		sources.tieReadiness(ctx, envoyServer)
+		sources.requireRulesForReadiness(ctx, envoyServer)
 	}
 	failed, stop := ports.serve(envoyServer, c.adminHandler(rules, store, recorder, log), log)
 	log.With(ports.addresses()...).Info("serving", "version", buildVersion(), "rules", rules.Current().Len(), "shadow", c.Shadow)

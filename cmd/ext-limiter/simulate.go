@@ -10,7 +10,7 @@ import (
 
 type simulateCmd struct {
 	Rules   string   `required:"" placeholder:"PATH" help:"A rule file, or a folder of them."`
-	MaxKeys uint32   `default:"${max_keys}" help:"Most keys kept in memory, as for serve."`
+	MaxKeys uint32   `default:"${max_keys}" help:"How many keys to keep in memory, as for serve."`
 	File    *os.File `arg:"" default:"-" help:"JSON lines: Envoy's access log, or calls in time order. The default is standard input."`
 }
 

@@ -84,7 +84,8 @@ func (s state) metrics() []prometheus.Collector {
 func (s state) warnIfUnusable(ctx context.Context, rules *descriptors.Live, log *slog.Logger) {
 	const warning = "there is no state file, so a restart resets every count that Redis does not keep; " +
 		"set --state to a file in a writable folder, or to off if that does not matter"
-	cause, isAtRisk := s.unusable, func(descriptors.Rule) bool { return true }
+	cause := s.unusable
+	isAtRisk := func(descriptors.Rule) bool { return true }
 	if s.unneeded {
 		cause = errors.New("no rule needed one at start-up")
 		isAtRisk = isLocal

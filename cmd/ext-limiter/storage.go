@@ -31,7 +31,8 @@ func (c *serveCmd) openStorage(ctx context.Context, rules *descriptors.Live, mem
 	s := new(storage)
 	config := engine.Config{MaxKeys: c.MaxKeys, Log: log}
 	if c.Redis.URL != "" {
-		if s.redis, err = c.Redis.open(log); err != nil {
+		s.redis, err = c.Redis.open(log)
+		if err != nil {
 			return nil, err
 		}
 		config.Store = s.redis
@@ -39,7 +40,8 @@ func (c *serveCmd) openStorage(ctx context.Context, rules *descriptors.Live, mem
 	s.engine = engine.New(config)
 	memory.Bound(ctx, gctune.Counts{Bytes: func() int64 { return s.engine.Stats().Bytes }, SetMaxBytes: s.engine.SetMaxBytes}, log)
 	s.changes = changes.New(changes.Config{Redis: s.redis, Engine: s.engine, Log: log, Apply: adminapi.ApplyTo(rules)})
-	if s.state, err = c.openState(rules.Current(), log, s.changes.Section(), statefile.Counts(s.engine, time.Now)); err != nil {
+	s.state, err = c.openState(rules.Current(), log, s.changes.Section(), statefile.Counts(s.engine, time.Now))
+	if err != nil {
 		return nil, err
 	}
 	go s.state.warnIfUnusable(ctx, rules, log)

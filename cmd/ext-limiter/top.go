@@ -4,7 +4,7 @@ import "context"
 
 type topCmd struct {
 	Domain string `arg:"" help:"The domain of the rules."`
-	Rule   string `env:"-" placeholder:"NAME" help:"Only the users of this rule."`
+	Rule   string `env:"-" placeholder:"NAME" help:"List only the callers of this rule."`
 	Count  int    `env:"-" short:"n" default:"20" help:"How many to list."`
 
 	Service clientFlags `embed:""`

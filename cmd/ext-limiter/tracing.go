@@ -73,15 +73,18 @@ func (f *tracingFlags) start(ctx context.Context, log *slog.Logger) *tracing.Tra
 }
 
 func (f *tracingFlags) isOn(getenv func(string) string) bool {
-	switch {
-	case f.On != nil:
+	if f.On != nil {
 		return *f.On
-	case f.Endpoint != "":
-		return true
-	case strings.EqualFold(getenv("OTEL_SDK_DISABLED"), "true"), strings.EqualFold(getenv("OTEL_TRACES_EXPORTER"), "none"):
+	}
+	return f.Endpoint != "" || otelAsksForTraces(getenv)
+}
+
+func otelAsksForTraces(getenv func(string) string) bool {
+	exporter := getenv("OTEL_TRACES_EXPORTER")
+	if strings.EqualFold(getenv("OTEL_SDK_DISABLED"), "true") || strings.EqualFold(exporter, "none") {
 		return false
 	}
-	return getenv("OTEL_TRACES_EXPORTER") != "" || otlpVariable(getenv, "ENDPOINT") != ""
+	return exporter != "" || otlpVariable(getenv, "ENDPOINT") != ""
 }
 
 // config has the flags, and the few OTEL_* variables that the libraries leave to the program.

@@ -18,14 +18,14 @@ import (
 
 type usageCmd struct {
 	Domain      string   `arg:"" help:"The domain of the rules."`
-	Descriptors []string `arg:"" optional:"" name:"descriptor" help:"A descriptor, as key=value,key=value. With none, they are read from standard input, one to a line."`
-	Resource    string   `env:"-" placeholder:"NAME" help:"A named resource, or system, in place of descriptors."`
+	Descriptors []string `arg:"" optional:"" name:"descriptor" help:"A descriptor, as key=value,key=value. If you give none, they are read from standard input, one on each line."`
+	Resource    string   `env:"-" placeholder:"NAME" help:"A named resource, or system, instead of descriptors."`
 
 	Service clientFlags `embed:""`
 }
 
 func (*usageCmd) Help() string {
-	return `Spends nothing. With Redis, the figures are those of all replicas together.
+	return `Asking does not count against any limit. With Redis, the figures cover all replicas.
 
 Examples:
 
@@ -52,7 +52,8 @@ func (c *usageCmd) ask(ctx context.Context) (usage adminapi.UsageResponse, err e
 	case len(asked) == 0 && strings.Contains(c.Domain, "="):
 		return usage, fmt.Errorf("give the domain before the descriptor: ext-limiter usage DOMAIN %s", printable(c.Domain))
 	case len(asked) == 0:
-		if asked, err = readDescriptors(os.Stdin); err != nil {
+		asked, err = readDescriptors(os.Stdin)
+		if err != nil {
 			return usage, err
 		}
 	}

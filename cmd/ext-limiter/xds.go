@@ -6,32 +6,26 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/ext-limiter/ext-limiter/descriptors"
-	"github.com/ext-limiter/ext-limiter/descriptors/files"
 	"github.com/ext-limiter/ext-limiter/descriptors/xds"
-	"github.com/ext-limiter/ext-limiter/envoyapi"
 )
-
-// defaultRules is the folder that is served if it exists, and no flag says where the rules are.
-const defaultRules = "/etc/ext-limiter"
 
 // xdsFlags are the flags of serve that say which control plane has the rules.
 type xdsFlags struct {
-	Addr     string        `name:"xds" placeholder:"ADDR" help:"Take rules from this xDS server. With --rules too, the files add to its domains."`
-	Node     string        `name:"xds-node" default:"default" help:"The node id by which the server picks the rules."`
-	Metadata string        `name:"xds-metadata" placeholder:"K=V,K=V" help:"The node's metadata."`
-	Headers  string        `name:"xds-headers" placeholder:"K:V,K:V" help:"Headers for the server. If one is secret, use the variable."`
-	Wait     time.Duration `name:"xds-wait" default:"5s" help:"How long start-up waits for the first rules. 0 waits until they come."`
-	MaxBytes int           `name:"xds-max-bytes" placeholder:"N" help:"Accept sets of up to this size, if that is more than 64 MiB."`
+	Addr     string        `name:"xds" placeholder:"ADDR" help:"Get rules from this xDS server, such as Envoy Gateway. Files in --rules then add to those rules."`
+	Node     string        `name:"xds-node" default:"default" help:"The node id to send. The server picks the rules by it."`
+	Metadata string        `name:"xds-metadata" placeholder:"K=V,K=V" help:"The node metadata to send."`
+	Headers  string        `name:"xds-headers" placeholder:"K:V,K:V" help:"gRPC headers to send. If one is secret, prefer the variable."`
+	Wait     time.Duration `name:"xds-wait" default:"5s" help:"How long to wait for the first rules before the ports open. 0 waits forever."`
+	MaxBytes int           `name:"xds-max-bytes" placeholder:"N" help:"The largest update to accept, in bytes. Updates of up to 64 MiB are always accepted."`
 
-	TLS           bool   `name:"xds-tls" help:"Use TLS. Each of the next four flags implies it."`
-	TLSCA         string `name:"xds-tls-ca" placeholder:"FILE" help:"Trust these PEM authorities, and not the system's. All three files may rotate."`
-	TLSCert       string `name:"xds-tls-cert" placeholder:"FILE" help:"PEM certificate chain to show to the server."`
-	TLSKey        string `name:"xds-tls-key" placeholder:"FILE" help:"PEM private key of that certificate."`
-	TLSServerName string `name:"xds-tls-server-name" placeholder:"NAME" help:"The name in the server's certificate, if it is not the host in --xds."`
+	TLS           bool   `name:"xds-tls" help:"Connect with TLS. Any --xds-tls-* flag turns this on."`
+	TLSCA         string `name:"xds-tls-ca" placeholder:"FILE" help:"Trust these CAs, in PEM, instead of the system's. The three TLS files are read for each connection."`
+	TLSCert       string `name:"xds-tls-cert" placeholder:"FILE" help:"A client certificate chain for the server, in PEM."`
+	TLSKey        string `name:"xds-tls-key" placeholder:"FILE" help:"The private key of that certificate, in PEM."`
+	TLSServerName string `name:"xds-tls-server-name" placeholder:"NAME" help:"The name to expect in the server's certificate. The default is the host in --xds."`
 }
 
 // Validate is called by kong.
@@ -67,63 +61,7 @@ func (f *xdsFlags) server() (xds.Server, error) {
 	return server, nil
 }
 
-// parsePairs reads a list such as "a=1,b=2". It returns no error, which might quote a secret.
-func parsePairs(text, separator string) (pairs map[string]string, ok bool) {
-	pairs = map[string]string{}
-	for _, pair := range splitList(text) {
-		key, value, found := strings.Cut(pair, separator)
-		if !found || key == "" {
-			return nil, false
-		}
-		pairs[strings.TrimSpace(key)] = strings.TrimSpace(value)
-	}
-	return pairs, true
-}
-
-// splitList splits at commas, and drops the spaces around each item and the empty items.
-func splitList(text string) (items []string) {
-	for item := range strings.SplitSeq(text, ",") {
-		if trimmed := strings.TrimSpace(item); trimmed != "" {
-			items = append(items, trimmed)
-		}
-	}
-	return items
-}
-
-// chooseRules fills in the default folder, where no flag says where the rules are.
-func (c *serveCmd) chooseRules() error {
-	if c.Rules != "" || c.XDS.Addr != "" {
-		return nil
-	}
-	if _, err := os.Stat(defaultRules); err != nil {
-		return errors.New("give --rules or --xds, or put rule files in " + defaultRules)
-	}
-	c.Rules = defaultRules
-	return nil
-}
-
-// errStopped is the error of a start-up that a signal ended.
-var errStopped = errors.New("stopped while waiting for the first rules")
-
-// ruleSources is where the rules come from. One of the two may be nil.
-type ruleSources struct {
-	live  *descriptors.Live
-	xds   *xds.Source
-	files *files.Source
-}
-
-// openRules loads the first rules. The server's come first, since the files may refer to them.
-func (c *serveCmd) openRules(ctx context.Context, stops <-chan os.Signal, log *slog.Logger) (sources ruleSources, err error) {
-	sources.live = descriptors.NewLive(log)
-	if c.XDS.Addr != "" {
-		sources.xds, err = c.XDS.open(ctx, sources.live, stops, log)
-	}
-	if err == nil && c.Rules != "" {
-		sources.files, err = files.Open(c.Rules, sources.live)
-	}
-	return sources, err
-}
-
+// open starts to follow the server, and waits for its first rules.
 func (f *xdsFlags) open(ctx context.Context, live *descriptors.Live, stops <-chan os.Signal, log *slog.Logger) (*xds.Source, error) {
 	server, err := f.server()
 	if err != nil {
@@ -147,45 +85,4 @@ func (f *xdsFlags) open(ctx context.Context, live *descriptors.Live, stops <-cha
 		return nil, errStopped
 	}
 	return source, nil
-}
-
-// watchFiles reloads the files when they change, and at each hangup.
-func (s ruleSources) watchFiles(ctx context.Context, hangups <-chan os.Signal) {
-	if s.files == nil {
-		return
-	}
-	go s.files.Watch(ctx)
-	go func() {
-		for range hangups {
-			s.files.Reload()
-		}
-	}()
-}
-
-// haveCome is for [envoyapi.Config]. It is nil without xDS, since files load before the ports open.
-func (s ruleSources) haveCome() func() bool {
-	if s.xds == nil {
-		return nil
-	}
-	return s.xds.HasLoaded
-}
-
-// tieReadiness makes the server unready whenever there is no domain, from now until ctx ends.
-func (s ruleSources) tieReadiness(ctx context.Context, server *envoyapi.Server) {
-	update := func() <-chan struct{} {
-		set, replaced := s.live.Subscribe()
-		server.SetHasRules(len(set.Domains()) > 0)
-		return replaced
-	}
-	replaced := update()
-	go func() {
-		for {
-			select {
-			case <-replaced:
-				replaced = update()
-			case <-ctx.Done():
-				return
-			}
-		}
-	}()
 }
