@@ -194,9 +194,9 @@ func TestTheManualQuotesTheExamples(t *testing.T) {
 		equal(t, "error", err, nil)
 		return strings.Join(strings.Fields(string(text)), " ")
 	}
-	examples := read("example_test.go") + read("example_limiter_test.go")
+	examples := read("example_test.go") + read("example_limiter_test.go") + read("mirror/example_test.go")
 	blocks := regexp.MustCompile("```go (.*?) ```").FindAllStringSubmatch(read("../docs/library.md"), -1)
-	equal(t, "blocks of code", len(blocks), 2)
+	equal(t, "blocks of code", len(blocks), 3)
 	for _, block := range blocks {
 		if !strings.Contains(examples, block[1]) {
 			t.Errorf("no example has this code: %s", block[1])
