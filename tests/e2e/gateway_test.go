@@ -82,6 +82,8 @@ func (n *node) testGateway(t *testing.T) {
 		wantStatuses(t, "429", "/headers", "x-user", "alice")
 		wantStatuses(t, "200 200 200 200 200 429", "/headers", "x-user", "carol")
 	})
+
+	t.Run("the example", g.testExample)
 }
 
 // setLimit edits one rule of a BackendTrafficPolicy.

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -39,7 +38,7 @@ func (n *node) startGateway(t *testing.T) *gateway {
 	apply(t, rig.ReadFile(t, "testdata/gateway.yaml"))
 	apply(t, rig.ReadFile(t, "testdata/policies.yaml"))
 
-	g.startPod(t, podConfig{namespace: "default", workload: "deployment/counts", program: lookPath(t, "redis-server")})
+	g.startRedisPod(t, "redis-system", "deployment/redis")
 	g.controller = g.startPod(t, podConfig{namespace: gatewayNamespace, workload: "deployment/envoy-gateway", program: program})
 	g.ratelimit = g.startPod(t, podConfig{namespace: gatewayNamespace, workload: "deployment/envoy-ratelimit"})
 	var envoy string
@@ -56,13 +55,10 @@ func (n *node) startGateway(t *testing.T) *gateway {
 // installGatewayChart installs the chart in Envoy Gateway's module, with its CRDs.
 func installGatewayChart(t *testing.T) {
 	t.Helper()
-	source := os.Getenv("ENVOY_GATEWAY_SOURCE")
-	if source == "" {
-		t.Fatal("ENVOY_GATEWAY_SOURCE must name the folder of Envoy Gateway's module; `make e2e` sets it")
-	}
-	chart := filepath.Join(source, "charts/gateway-helm")
+	chart := filepath.Join(moduleFolder(t, "ENVOY_GATEWAY_SOURCE"), "charts/gateway-helm")
 	run(t, "helm", "install", "eg", chart, "--namespace", gatewayNamespace, "--create-namespace", "--no-hooks",
-		"--values", filepath.Join(chart, "values.tmpl.yaml"), "--values", "testdata/gateway-values.yaml")
+		"--values", filepath.Join(chart, "values.tmpl.yaml"),
+		"--values", rig.Path("envoy/gateway/values.yaml"), "--values", "testdata/gateway-values.yaml")
 }
 
 // startUpstream makes the rig's upstream reachable at the node's address, since a Backend cannot be on loopback.
@@ -91,9 +87,13 @@ func lookPath(t *testing.T, program string) string {
 // awaitMetric waits until the rate limit service shows a line where Envoy Gateway has Prometheus look.
 func (g *gateway) awaitMetric(t *testing.T, line string) {
 	t.Helper()
-	await(t, g.ratelimit.Process, "the metric "+line, func() bool {
-		return strings.Contains(rig.Get(t, "http://"+g.ratelimit.ip+":19001/metrics").Body, line+"\n")
-	})
+	g.ratelimit.awaitMetric(t, "19001", line)
+}
+
+// envoyHas reports whether one of Envoy's counters, of those that match a regular expression, is above zero.
+func envoyHas(t *testing.T, pattern string) bool {
+	t.Helper()
+	return rig.Get(t, envoyAdminURL+"/stats?usedonly&filter="+url.QueryEscape(pattern)).Body != ""
 }
 
 // wantStatuses sends a request through Envoy for each status.

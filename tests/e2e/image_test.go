@@ -60,7 +60,7 @@ func (n *node) serveImage(t *testing.T, flags ...string) container {
 func (n *node) startRedis(t *testing.T) {
 	t.Helper()
 	c := n.runContainer(t, "--network=host", "--volume=/usr:/usr:ro", hostImage, "redis-server")
-	c.AwaitLog("Ready to accept connections")
+	c.AwaitLog(redisReady)
 }
 
 // stop sends the signal that container runtimes stop with, and wants a clean exit.

@@ -46,6 +46,7 @@ func TestMain(m *testing.M) {
 func TestEndToEnd(t *testing.T) {
 	n := startNode(t)
 	t.Run("image", n.testImage)
+	t.Run("Kubernetes", n.testKubernetes)
 	t.Run("Envoy Gateway", n.testGateway)
 }
 
@@ -64,6 +65,16 @@ func output(t *testing.T, cmd *exec.Cmd) string {
 		t.Fatalf("%s: %v\n%s%s", cmd, err, text, &stderr)
 	}
 	return strings.TrimSpace(string(text))
+}
+
+// moduleFolder returns where the Go module that a variable names was downloaded to.
+func moduleFolder(t *testing.T, variable string) string {
+	t.Helper()
+	dir := os.Getenv(variable)
+	if dir == "" {
+		t.Fatalf("%s is not set; run the tests with `make e2e`", variable)
+	}
+	return dir
 }
 
 // await polls cond until it holds, or until the process that should bring that about ends.

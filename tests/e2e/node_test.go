@@ -72,16 +72,18 @@ func configurePodman(t *testing.T) {
 }
 
 // importHostImage makes an image that is whole once the machine's /usr is mounted in it.
+// Its variables are for Go, and its working folder is that of the redis image.
 func importHostImage(t *testing.T) {
 	t.Helper()
 	root := t.TempDir()
 	run(t, "install", "-D", "-m", "644", "/etc/ssl/certs/ca-certificates.crt", root+"/etc/ssl/certs/ca-certificates.crt")
-	run(t, "install", "-d", "-m", "1777", root+"/tmp")
+	run(t, "install", "-d", "-m", "1777", root+"/tmp", root+"/data")
 	run(t, "ln", "-s", "usr/bin", "usr/lib", "usr/lib64", root)
 	archive := filepath.Join(t.TempDir(), "root.tar")
 	run(t, "tar", "-C", root, "-cf", archive, ".")
 	run(t, "podman", "import", "--change", "ENV PATH=/go/root/bin:/usr/bin", "--change", "ENV GOPATH=/go",
-		"--change", "ENV GOCACHE=/go/cache", "--change", "ENV GOPROXY=off", archive, hostImage)
+		"--change", "ENV GOCACHE=/go/cache", "--change", "ENV GOPROXY=off",
+		"--change", "WORKDIR /data", archive, hostImage)
 }
 
 func (n *node) newName() string {

@@ -14,12 +14,16 @@ import (
 	"github.com/ext-limiter/ext-limiter/tests/rig"
 )
 
+const redisReady = "Ready to accept connections"
+
 // podConfig names a workload in the cluster, and says how to run it here.
 type podConfig struct {
 	namespace string
 	workload  string // such as "deployment/envoy"
 	// program is the path of the program that stands in for another project's image.
 	program string
+	// moreArgs come after the workload's own.
+	moreArgs []string
 	// onNode puts the pod in the tests' own network namespace, so that they reach it on loopback.
 	onNode bool
 }
@@ -58,14 +62,26 @@ func (c *cluster) startPod(t *testing.T, config podConfig) *pod {
 		c.accountFlags(t, config.namespace, template.Spec),
 		volumeFlags(t, config.namespace, template.Spec),
 		variables.flags(),
-		imageFlags(config, spec),
+		imageFlags(t, config, spec),
 		variables.expand(spec.Args),
+		config.moreArgs,
 	)
 	probe := spec.ReadinessProbe.HTTPGet
 	if probe != nil {
 		p.readyURL = "http://" + p.ip + ":" + spec.number(probe.Port) + probe.Path
 	}
 	p.start(t)
+	return p
+}
+
+// startRedisPod starts a pod of the redis image, with this machine's Redis and that image's defaults.
+func (c *cluster) startRedisPod(t *testing.T, namespace, workload string) *pod {
+	t.Helper()
+	p := c.startPod(t, podConfig{
+		namespace: namespace, workload: workload, program: lookPath(t, "redis-server"),
+		moreArgs: []string{"--protected-mode", "no"},
+	})
+	p.AwaitLog(redisReady)
 	return p
 }
 
@@ -76,6 +92,14 @@ func (p *pod) start(t *testing.T) {
 	if p.readyURL != "" {
 		await(t, p.Process, p.readyURL+" to answer 200", func() bool { return answersOK(p.readyURL) })
 	}
+}
+
+// awaitMetric waits until the pod's metrics have a line.
+func (p *pod) awaitMetric(t *testing.T, port, line string) {
+	t.Helper()
+	await(t, p.Process, "the metric "+line, func() bool {
+		return strings.Contains(rig.Get(t, "http://"+p.ip+":"+port+"/metrics").Body, line+"\n")
+	})
 }
 
 func services(t *testing.T) []service {
@@ -166,7 +190,8 @@ func (c *cluster) accountFlags(t *testing.T, namespace string, spec podSpec) []s
 	}
 }
 
-// volumeFlags mounts ConfigMaps and Secrets as they are now. Any other volume is an empty folder.
+// volumeFlags mounts ConfigMaps and Secrets as they are now. Any other volume is
+// a folder that starts empty and outlasts the pod's containers.
 func volumeFlags(t *testing.T, namespace string, spec podSpec) (flags []string) {
 	t.Helper()
 	volumes := map[string]volume{}
@@ -182,7 +207,9 @@ func volumeFlags(t *testing.T, namespace string, spec podSpec) (flags []string) 
 		case v.Secret.SecretName != "":
 			files = readSecret(t, namespace, v.Secret.SecretName)
 		default:
-			flags = append(flags, "--tmpfs="+mount.MountPath+":mode=1777")
+			empty := t.TempDir()
+			run(t, "chmod", "777", empty)
+			flags = append(flags, "--volume="+empty+":"+mount.MountPath)
 			continue
 		}
 		flags = append(flags, "--volume="+folder(t, files)+":"+mount.MountPath+":ro")
@@ -200,15 +227,19 @@ func readSecret(t *testing.T, namespace, name string) map[string]string {
 }
 
 // imageFlags ends with the image. Ours runs under whatever name the workload gives it.
-func imageFlags(config podConfig, spec containerSpec) []string {
+func imageFlags(t *testing.T, config podConfig, spec containerSpec) []string {
+	t.Helper()
 	if config.program != "" {
 		return []string{"--volume=/usr:/usr:ro", "--volume=" + config.program + ":/program:ro", "--entrypoint=/program", hostImage}
 	}
+	if !strings.Contains(spec.Image, "ext-limiter:") {
+		t.Fatalf("%s has the image %s, which is not ours", config.workload, spec.Image)
+	}
 	if spec.Command == nil {
-		return []string{spec.Image}
+		return []string{image}
 	}
 	command, _ := json.Marshal(spec.Command) // strings always encode
-	return []string{"--entrypoint=" + string(command), spec.Image}
+	return []string{"--entrypoint=" + string(command), image}
 }
 
 // variables is a container's environment.

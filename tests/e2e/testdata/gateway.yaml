@@ -17,19 +17,23 @@ metadata: {name: upstream}
 spec:
   endpoints: [{ip: {address: 10.96.1.1, port: 8000}}]
 ---
+apiVersion: v1
+kind: Namespace
+metadata: {name: redis-system}
+---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: counts}
+metadata: {name: redis, namespace: redis-system}
 spec:
-  selector: {matchLabels: {app: counts}}
+  selector: {matchLabels: {app: redis}}
   template:
-    metadata: {labels: {app: counts}}
+    metadata: {labels: {app: redis}}
     spec:
-      containers: [{name: redis, image: redis, args: [--protected-mode, "no"]}]
+      containers: [{name: redis, image: redis}]
 ---
 apiVersion: v1
 kind: Service
-metadata: {name: counts}
+metadata: {name: redis, namespace: redis-system}
 spec:
-  selector: {app: counts}
+  selector: {app: redis}
   ports: [{name: redis, port: 6379}]
