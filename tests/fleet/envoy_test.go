@@ -82,6 +82,28 @@ func TestConcurrencyHoldsForTheFleet(t *testing.T) {
 	}
 }
 
+func TestConcurrencyHoldsWhileRedisIsDown(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	f := startFleet(t, 2, tenantRules("flow: [{concurrency: 6}]"), server.URL())
+	envoy, upstream := rig.BehindEnvoy(t, f.replicas...)
+	server.Kill()
+	f.awaitRedisUp(0)
+	if got := envoy.Capacity(upstream, 20, "/"); got != 6 {
+		t.Errorf("%d in flight, want 6", got)
+	}
+
+	// One of the replicas never hears that its requests have ended.
+	inARow := 0
+	rig.Eventually(t, "both replicas to admit again", func() bool {
+		inARow++
+		if envoy.Get("/").Status != http.StatusOK {
+			inARow = 0
+		}
+		return inARow == 10
+	})
+}
+
 func TestPaceHoldsForTheFleet(t *testing.T) {
 	t.Parallel()
 	f, envoy, upstream := pairBehindEnvoy(t, "flow: [{limit: 4, queue: 600ms}]")
