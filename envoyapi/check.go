@@ -73,7 +73,10 @@ func writeCheckAnswer(w http.ResponseWriter, proxy proxyKind, result *decision.R
 	}
 	w.Header().Set(refusedHeader, result.Verdict.String())
 	w.WriteHeader(proxy.refusalStatus(result))
-	_, _ = w.Write(result.Body()) // fails only if the caller has left
+	// nginx reads no body, and so closes a connection on which one comes.
+	if proxy != nginxProxy {
+		_, _ = w.Write(result.Body()) // fails only if the caller has left
+	}
 }
 
 // refusalStatus returns a status that the proxy takes for a refusal, and not for a failure of the check.

@@ -79,7 +79,7 @@ func (h *httpRequest) readForwarded(r *http.Request, proxy proxyKind) error {
 	switch {
 	case h.Method == "":
 		return proxy.lacks(forwardedMethod, "one method", "$request_method")
-	case h.Host == "" && proxy != envoyProxy:
+	case proxy != envoyProxy && len(r.Header[forwardedHost]) != 1: // it is empty if the client named no host
 		return proxy.lacks(forwardedHost, "one host", "$host")
 	case !strings.HasPrefix(h.Path, "/") && h.Path != "*":
 		return proxy.lacks(forwardedURI, "one path", "$request_uri")

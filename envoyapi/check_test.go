@@ -95,6 +95,17 @@ func TestCheckNamesTheSettingOfAMissingHeader(t *testing.T) {
 	}
 }
 
+// Traefik and Caddy send an empty host for an HTTP/1.0 request that has none.
+func TestCheckLimitsARequestWithNoHost(t *testing.T) {
+	f := serveRules(t, strings.Replace(oneLogin, "hosts: [shop.test], ", "", 1))
+	head := "GET /check" + strings.Replace(forwardedLogin, " shop.test", "", 1) + fromClient
+	for _, want := range []int{http.StatusOK, http.StatusTooManyRequests} {
+		if w := f.askCheck(head); w.Code != want {
+			t.Errorf("got %d %s, want %d", w.Code, w.Body, want)
+		}
+	}
+}
+
 func TestCheckWarnsOfASlashAfterItsAddress(t *testing.T) {
 	f := serveRules(t, oneLogin)
 	f.askCheck("GET /check/" + forwardedLogin + fromClient)

@@ -72,6 +72,7 @@ func (s *Server) answerRequestHeaders(stream grpc.ServerStream, in receiver, fir
 		return nil, nil
 	case !isHTTP:
 		s.countBadRequest(c.protocol, "no_http_attributes")
+		s.reportProcSetting("request_header_mode", "ext_proc sends no request headers, so no rule is applied; set request_header_mode to SEND")
 		return nil, nil
 	default:
 		c.http.readStreamMetadata(stream)

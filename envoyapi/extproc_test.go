@@ -248,6 +248,9 @@ func TestProcThatSkipsHeadersIsNoticed(t *testing.T) {
 		}
 		p.expectEnd()
 		f.expectMetric(`bad_requests_total{cause="no_http_attributes",door="ext_proc"} 1`)
+		if text := f.logged.String(); !strings.Contains(text, "request_header_mode") {
+			t.Errorf("the log:\n%s", text)
+		}
 
 		for range 40 {
 			if err := f.begun().CloseSend(); err != nil {

@@ -4,10 +4,14 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/ext-limiter/ext-limiter/internal/proctest"
@@ -74,6 +78,31 @@ func TestNginxAndEnvoyOverHTTP(t *testing.T) {
 			s.limiter.Kill()
 			visitor.want(http.StatusOK, "/search")
 		})
+	}
+}
+
+// Out of ports for new connections, nginx would take the limiter for down, and admit.
+func TestNginxKeepsItsConnectionThroughRefusals(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, replace(t, otherProxies.file(t, "rules.yaml"), "limit: 30", "limit: 1")+"response: {body: json}\n")
+	var connections atomic.Int64
+	counter := httptest.NewUnstartedServer(httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: s.limiter.HTTP}))
+	counter.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+		if state == http.StateNew {
+			connections.Add(1)
+		}
+	}
+	counter.Start()
+	defer counter.Close()
+	s.limiter.HTTP = counter.Listener.Addr().String()
+
+	visitor := newClient(t, s.nginx(), 2)
+	visitor.want(http.StatusOK, "/search")
+	for range 5 {
+		visitor.want(http.StatusTooManyRequests, "/search")
+	}
+	if got := connections.Load(); got != 1 {
+		t.Errorf("nginx made %d connections, want 1", got)
 	}
 }
 
