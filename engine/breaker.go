@@ -177,7 +177,7 @@ func (b *Breaker) decide(j *judge, r *Rule) {
 	g, event := c.advance(j.call.ReportsOutcome)
 	check.Event = event
 
-	item := ticketItem{rule: r, subject: j.subject, generation: g}
+	item := ticketItem{rule: r, subject: j.subject, detail: int64(g)}
 	if g.isOpen() {
 		if wait := c.timeUntilProbes(g); wait > 0 {
 			check.Reason = BreakerOpen
@@ -195,16 +195,19 @@ func (b *Breaker) decide(j *judge, r *Rule) {
 	j.decision.Ticket.add(item)
 }
 
+// generation returns the generation of a breaker that admitted the item's call.
+func (item *ticketItem) generation() generation { return generation(item.detail) }
+
 // recordOutcome enters an outcome under the generation that admitted its call.
 func (b *Breaker) recordOutcome(tx *ledger.Tx, item *ticketItem, outcome Outcome) {
 	c := circuit{b, tx, item.row()}
-	isProbe := item.generation.isOpen()
+	isProbe := item.generation().isOpen()
 	switch {
 	case !b.learnsFrom(outcome, isProbe):
 	case isProbe:
-		c.recordProbe(item.generation, b.isFailure(outcome) || b.isSlow(outcome))
+		c.recordProbe(item.generation(), b.isFailure(outcome) || b.isSlow(outcome))
 	default:
-		c.recordCall(item.generation, outcome)
+		c.recordCall(item.generation(), outcome)
 	}
 }
 
@@ -226,7 +229,7 @@ func (b *Breaker) watchesLatency() bool { return b.Trigger == SlowRatio || b.Tri
 
 func (b *Breaker) release(tx *ledger.Tx, item *ticketItem) {
 	c := circuit{b, tx, item.row()}
-	c.addProbes(item.generation, item.slot, -1)
+	c.addProbes(item.generation(), item.slot, -1)
 }
 
 func (b *Breaker) isFailure(outcome Outcome) bool {

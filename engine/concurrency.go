@@ -196,7 +196,7 @@ func (c *Concurrency) takeSlot(j *judge, r *Rule, subject Key, limit int64) (ok 
 	}
 	savepoint := j.tx.Savepoint()
 	taken := j.tx.Take(&take)
-	item := ticketItem{rule: r, subject: subject, generation: generation(c.renewEvery()), slot: take.Cell}
+	item := ticketItem{rule: r, subject: subject, detail: int64(c.renewEvery()), slot: take.Cell}
 	if taken.Unconfirmed && !j.call.ReportsOutcome {
 		// Another replica could report the release before this one reports the
 		// slot, which would then stay taken. So the call goes without one.

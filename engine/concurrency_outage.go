@@ -159,12 +159,12 @@ func (t *timedSlots) decide() {
 func (t *timedSlots) take() {
 	take := t.op()
 	t.j.tx.Write(&take)
-	t.j.decision.Ticket.add(ticketItem{rule: t.rule, subject: t.subject, generation: generation(-take.Cell)})
+	t.j.decision.Ticket.add(ticketItem{rule: t.rule, subject: t.subject, detail: -take.Cell})
 }
 
-// timedCell returns the cell of the item's timed slot, or zero. It is negated in
-// place of a generation, so that replicas of every version see an item with no slot.
-func (item *ticketItem) timedCell() int64 { return max(-int64(item.generation), 0) }
+// timedCell returns the cell of the item's timed slot, or zero. It is in the detail,
+// negated, so that replicas of every version see an item with no slot.
+func (item *ticketItem) timedCell() int64 { return max(-item.detail, 0) }
 
 // releaseTimedSlot frees the timed slot of an item that this replica has issued.
 func (c *Concurrency) releaseTimedSlot(tx *ledger.Tx, item *ticketItem) {

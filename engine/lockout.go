@@ -122,27 +122,26 @@ func (w *Window) decideWithLockout(j *judge, r *Rule, check *Check) {
 		}
 		lockout.beginIfReached(j, check, use.taken, last)
 	case use.taken.OK: // the ticket gives the hits back
-		j.decision.Ticket.add(ticketItem{rule: r, subject: subject, generation: w.pack(j.hits, check.Limit), slot: use.op.Cell})
+		j.decision.Ticket.add(ticketItem{rule: r, subject: subject, detail: w.pack(j.hits, check.Limit), slot: use.op.Cell})
 	case w.Lockout > 0 && j.asksAdmission():
 		lockout.beginIfFailuresLeaveNoRoom(check, use.taken.Mine+j.hits, subject)
 	}
 }
 
-// pack returns what a window's item has in place of a generation: the call's
-// hits and, if they may lead to a lockout, the limit that admitted them.
-func (w *Window) pack(hits, limit int64) generation {
+// pack returns the detail of a window's item: the call's hits and, if they
+// may lead to a lockout, the limit that admitted them.
+func (w *Window) pack(hits, limit int64) int64 {
 	if w.locksByOutcome() {
-		return generation(limit<<hitsBits | hits)
+		return limit<<hitsBits | hits
 	}
-	return generation(hits)
+	return hits
 }
 
 func (w *Window) unpack(item *ticketItem) (hits, limit int64) {
-	word := int64(item.generation)
 	if w.locksByOutcome() {
-		return word & (1<<hitsBits - 1), word >> hitsBits
+		return item.detail & (1<<hitsBits - 1), item.detail >> hitsBits
 	}
-	return word, w.Limit
+	return item.detail, w.Limit
 }
 
 // recordOutcome makes a call's hits stay, if it has a status that counts. They

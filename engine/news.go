@@ -239,11 +239,11 @@ func (item *ticketItem) slotOf() *Concurrency {
 }
 
 // renewEvery returns the interval at which a slot is renewed. It is on the ticket,
-// in place of a generation, so that a reload cannot make the end of a renewed
-// call look like that of a short one. Older tickets have none.
+// so that a reload cannot make the end of a renewed call look like that of a
+// short one. Older tickets have none.
 func (item *ticketItem) renewEvery() time.Duration {
-	if item.generation > 0 {
-		return time.Duration(item.generation)
+	if item.detail > 0 {
+		return time.Duration(item.detail)
 	}
 	return item.slotOf().renewEvery()
 }

@@ -44,11 +44,14 @@ type Ticket struct {
 
 // ticketItem is one rule that needs the outcome of the call.
 type ticketItem struct {
-	rule       *Rule
-	subject    Key
-	generation generation // of a breaker; for a window, see Window.pack; for a slot, see renewEvery and timedCell
-	slot       int64      // the cell of the call's slot or probe, or noSlot
-	position   int        // among the items of a ticket that was read from text
+	rule     *Rule
+	subject  Key
+	slot     int64 // the cell of the call's slot, probe or hits, or noSlot
+	position int   // among the items of a ticket that was read from text
+
+	// detail depends on the kind of rule. Read it with generation for a breaker,
+	// Window.unpack for a window, and renewEvery or timedCell for a concurrency rule.
+	detail int64
 }
 
 const noSlot = 0
@@ -141,7 +144,7 @@ func (t *Ticket) Encode(b []byte) []byte {
 	raw := append(make([]byte, 0, 256), ticketVersion)
 	raw = appendRecord(raw, record{t.id, t.issuer, uint64(t.epoch), uint64(t.start), uint64(t.wait)})
 	for _, item := range t.items {
-		raw = appendRecord(raw, record{uint64(item.rule.id), item.subject.Hi, item.subject.Lo, uint64(item.generation), uint64(item.slot)})
+		raw = appendRecord(raw, record{uint64(item.rule.id), item.subject.Hi, item.subject.Lo, uint64(item.detail), uint64(item.slot)})
 	}
 	raw = binary.BigEndian.AppendUint32(raw, crc32.ChecksumIEEE(raw))
 	return base64.RawURLEncoding.AppendEncode(b, raw)
@@ -196,9 +199,9 @@ func (e *Engine) ReadTicket(text string, rules *RuleSet, t *Ticket) error {
 			continue
 		}
 		subject := Key{Hi: words[1], Lo: words[2]}
-		item := ticketItem{rule: r, subject: subject, generation: generation(words[3]), slot: int64(words[4]), position: position}
+		item := ticketItem{rule: r, subject: subject, detail: int64(words[3]), slot: int64(words[4]), position: position}
 		if !isOwn && item.timedCell() != 0 { // only its issuer can free a timed slot
-			item.generation = 0
+			item.detail = 0
 		}
 		t.add(item)
 	}

@@ -50,7 +50,7 @@ type server struct {
 	template *template.Template
 }
 
-// New returns the handler of the admin port.
+// New returns the handler of the admin port. It must be behind the admin API's Guard.
 func New(config Config) http.Handler {
 	s := &server{config, parsePage()}
 	mux := http.NewServeMux()
@@ -69,9 +69,7 @@ func New(config Config) http.Handler {
 func guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", policy)
-		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Referrer-Policy", "no-referrer")
-		w.Header().Set("Cache-Control", "no-store")
 		if len(r.URL.RawQuery) > maxQuery {
 			http.Error(w, fmt.Sprintf("the query is longer than %d bytes", maxQuery), http.StatusRequestURITooLong)
 			return
