@@ -14,12 +14,7 @@ import (
 
 // hourly gives each tenant a limit. The window slides, so no test meets its edge.
 func hourly(limit int) string {
-	return shopRules(fmt.Sprintf("flow: [{limit: %d, per: 1h}]", limit))
-}
-
-// shopRules puts rules on each tenant, a descriptor that the shipped Envoy config sends.
-func shopRules(rules string) string {
-	return "domain: shop\ndescriptors:\n  - key: tenant\n    " + rules + "\n"
+	return rig.TenantRules(fmt.Sprintf("flow: [{limit: %d, per: 1h}]", limit))
 }
 
 // wantTenantStatuses sends a tenant's requests one after another.
@@ -101,7 +96,7 @@ func TestConcurrentCallersGetExactlyTheLimit(t *testing.T) {
 func TestStopUnderLoadFailsNoCall(t *testing.T) {
 	t.Parallel()
 	// The breaker makes Envoy open access log streams, which must not hold up the stop.
-	rules := shopRules("degrade: [{error_ratio: 0.5}]")
+	rules := rig.TenantRules("degrade: [{error_ratio: 0.5}]")
 	leaving, staying := rig.StartLimiter(t, rules), rig.StartLimiter(t, rules)
 	envoy, _ := rig.BehindEnvoy(t, leaving, staying)
 	stop := rig.Steadily(t, 5*time.Millisecond, func(int) error {

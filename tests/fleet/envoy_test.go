@@ -10,16 +10,11 @@ import (
 	"github.com/ext-limiter/ext-limiter/tests/rig"
 )
 
-// tenantRules gives each tenant the rules.
-func tenantRules(rules string) string {
-	return "domain: shop\ndescriptors:\n  - key: tenant\n    " + rules + "\n"
-}
-
 // pairBehindEnvoy starts two replicas with rules on each tenant. Envoy asks
 // them in turn and reports all outcomes to one, so half reach the other replica.
 func pairBehindEnvoy(t testing.TB, rules string) (*fleet, *rig.Envoy, *rig.Upstream) {
 	t.Helper()
-	f := startFleet(t, 2, tenantRules(rules), redistest.Start(t).URL())
+	f := startFleet(t, 2, rig.TenantRules(rules), redistest.Start(t).URL())
 	envoy, upstream := rig.BehindEnvoy(t, f.replicas...)
 	return f, envoy, upstream
 }
@@ -85,7 +80,7 @@ func TestConcurrencyHoldsForTheFleet(t *testing.T) {
 func TestConcurrencyHoldsWhileRedisIsDown(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
-	f := startFleet(t, 2, tenantRules("flow: [{concurrency: 6}]"), server.URL())
+	f := startFleet(t, 2, rig.TenantRules("flow: [{concurrency: 6}]"), server.URL())
 	envoy, upstream := rig.BehindEnvoy(t, f.replicas...)
 	server.Kill()
 	f.awaitRedisUp(0)

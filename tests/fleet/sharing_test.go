@@ -139,7 +139,7 @@ func TestClusterKeepsRequestsAllOrNothing(t *testing.T) {
 func TestEveryKeyHasThePrefixAndExpires(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
-	rules := tenantRules("flow: [{limit: 9, per: 1h}, {limit: 9, burst: 9, per: 1h}, {concurrency: 9}]\n    degrade: [{error_count: 1}]")
+	rules := rig.TenantRules("flow: [{limit: 9, per: 1h}, {limit: 9, burst: 9, per: 1h}, {concurrency: 9}]\n    degrade: [{error_count: 1}]")
 	l := rig.StartLimiter(t, rules, "--redis", server.URL(), "--redis-prefix", "team-a")
 	l.AwaitMetric(1, "ext_limiter_redis_up")
 	envoy, _ := rig.BehindEnvoy(t, l)

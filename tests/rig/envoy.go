@@ -39,6 +39,11 @@ func StartEnvoy(t testing.TB, c EnvoyConfig) *Envoy {
 	return e
 }
 
+// TenantRules returns a rule file that puts rules on each tenant, a descriptor that the shipped Envoy config sends.
+func TenantRules(rules string) string {
+	return "domain: shop\ndescriptors:\n  - key: tenant\n    " + rules + "\n"
+}
+
 // BehindEnvoy puts replicas behind the shipped config for the rate limit filter.
 // Envoy admits a request whose check failed, so any such check fails the test.
 func BehindEnvoy(t testing.TB, replicas ...*Limiter) (*Envoy, *Upstream) {
