@@ -30,7 +30,7 @@ type call struct {
 	request descriptors.Request
 	http    httpRequest
 
-	question decision.Call
+	question decision.Question
 	result   decision.Result
 	out      wire.Writer
 
@@ -65,7 +65,7 @@ func (s *Server) release(c *call) {
 
 // begin starts the clock of a call whose message has arrived. A zero deadline is none.
 func (s *Server) begin(c *call, deadline time.Time) {
-	c.question = decision.Call{
+	c.question = decision.Question{
 		Now:            time.Now(),
 		Deadline:       deadline,
 		Rules:          s.config.Rules(),

@@ -49,7 +49,7 @@ func (s *Server) decide(ctx context.Context, c *call, request *descriptors.Reque
 	return callerLeft
 }
 
-// mayQueue returns the value for [decision.Call.MayQueue]: nil while any call may wait.
+// mayQueue returns the value for [decision.Question.MayQueue]: nil while any call may wait.
 func (s *Server) mayQueue() func(engine.Key) bool {
 	if !s.held.isFull() {
 		return nil

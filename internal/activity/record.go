@@ -15,7 +15,7 @@ import (
 const openedWeight = 1 << 16
 
 // Record counts what the rules made of a call, as [decision.Count] says.
-func (r *Recorder) Record(call *decision.Call, result *decision.Result) {
+func (r *Recorder) Record(call *decision.Question, result *decision.Result) {
 	match := &result.Match
 	if match.Domain == nil {
 		r.recordUnknownDomain(call.Now, call.Request.Domain)

@@ -46,7 +46,7 @@ func (s *service) call(n int, texts ...string) {
 		}
 		request.Descriptors = append(request.Descriptors, descriptors.Descriptor{Entries: entries})
 	}
-	call := decision.Call{Request: &request, Rules: s.config.Rules(), Now: s.now}
+	call := decision.Question{Request: &request, Rules: s.config.Rules(), Now: s.now}
 	var result decision.Result
 	for range n {
 		decision.Decider{Engine: s.config.Engine}.Decide(&call, &result)

@@ -39,7 +39,7 @@ func (tr *traffic) send(key, value string, hits int) {
 	tr.hits[value] += hits
 	tr.request.Descriptors[0].Entries[0] = descriptors.Entry{Key: key, Value: value}
 	tr.request.Hits = uint32(hits)
-	call := decision.Call{Request: &tr.request, Rules: tr.config.Rules(), Now: tr.now}
+	call := decision.Question{Request: &tr.request, Rules: tr.config.Rules(), Now: tr.now}
 	decision.Decider{Engine: tr.config.Engine}.Decide(&call, &tr.result)
 	tr.Record(&call, &tr.result)
 }
@@ -192,7 +192,7 @@ resources:
 func recordNewUsers(t testing.TB) func() {
 	tr := startTraffic(t, userRule("flow: [{name: user, limit: 1000000, per: 1d}]"))
 	tr.send("user", "ann", 1)
-	call := decision.Call{Request: &tr.request, Now: tr.now}
+	call := decision.Question{Request: &tr.request, Now: tr.now}
 	check := &tr.result.Decision.Checks[0]
 	return func() {
 		check.Key.Lo = tr.random.Uint64()

@@ -84,7 +84,7 @@ func (s *service) call(n int, domain, key, value string, status int) int {
 
 func (s *service) send(n int, domain string, entries []descriptors.Entry, status int) (admitted int) {
 	request := descriptors.Request{Domain: domain, Descriptors: []descriptors.Descriptor{{Entries: entries}}}
-	call := decision.Call{Request: &request, Rules: s.Rules.Current(), Now: s.now}
+	call := decision.Question{Request: &request, Rules: s.Rules.Current(), Now: s.now}
 	var result decision.Result
 	for range n {
 		decision.Decider{Engine: s.Engine}.Decide(&call, &result)

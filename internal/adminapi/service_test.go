@@ -81,7 +81,7 @@ func (s *service) call(times int, descriptor string) (admitted int) {
 	}
 	request := &descriptors.Request{Domain: "shop", Descriptors: []descriptors.Descriptor{{Entries: entries}}}
 	for range times {
-		call := &decision.Call{Request: request, Rules: s.Rules.Current(), Now: time.Now()}
+		call := &decision.Question{Request: request, Rules: s.Rules.Current(), Now: time.Now()}
 		var result decision.Result
 		decision.Decider{Engine: s.Engine}.Decide(call, &result)
 		s.Activity.Record(call, &result)

@@ -24,8 +24,8 @@ type Decider struct {
 	QuotaMode bool // every rate_limit is a quota: a call is refused only when all of its quotas are spent
 }
 
-// A Call is one request, and the circumstances in which it is asked.
-type Call struct {
+// A Question is one request, and the circumstances in which it is asked.
+type Question struct {
 	Request *descriptors.Request
 	Rules   *descriptors.Set
 
@@ -39,14 +39,14 @@ type Call struct {
 	MayQueue func(queue engine.Key) bool
 }
 
-// Decide answers call in result. It does not allocate if result is reused.
+// Decide answers question in result. It does not allocate if result is reused.
 //
 // The caller must hold an admitted call for [Result.Wait]. If the result is
 // [Result.Pending], it must then call [Decider.Resume], and so on. For a call
 // that does not go ahead after all, it must call [Decider.Withdraw].
-func (d Decider) Decide(call *Call, result *Result) {
+func (d Decider) Decide(question *Question, result *Result) {
 	result.Match.AllQuotas = d.QuotaMode
-	call.Rules.Match(call.Now, call.Request, &result.Match)
+	question.Rules.Match(question.Now, question.Request, &result.Match)
 	limit := result.Match.PastLimit
 	if limit != "" {
 		d.RefuseUnchecked(result, limit, 0)
@@ -54,11 +54,11 @@ func (d Decider) Decide(call *Call, result *Result) {
 	}
 
 	engineCall := &result.Match.Call
-	engineCall.ReportsOutcome = call.ReportsOutcome
-	engineCall.NoOutcome = call.NoOutcome
+	engineCall.ReportsOutcome = question.ReportsOutcome
+	engineCall.NoOutcome = question.NoOutcome
 	engineCall.Resumes = !d.Shadow // in shadow mode nothing waits
-	call.boundWaits(call.Now, engineCall)
-	d.Engine.Decide(call.Now, engineCall, &result.Decision)
+	question.boundWaits(question.Now, engineCall)
+	d.Engine.Decide(question.Now, engineCall, &result.Decision)
 
 	result.Checked = true
 	result.PastLimit = ""
@@ -70,9 +70,9 @@ func (d Decider) Decide(call *Call, result *Result) {
 func (r *Result) Pending() bool { return r.Decision.Pending }
 
 // Resume decides the rules that are left of a pending call, whose wait has ended at now.
-func (d Decider) Resume(now time.Time, call *Call, result *Result) {
+func (d Decider) Resume(now time.Time, question *Question, result *Result) {
 	engineCall := &result.Match.Call
-	call.boundWaits(now, engineCall)
+	question.boundWaits(now, engineCall)
 	d.Engine.Resume(now, engineCall, &result.Decision)
 	result.answerByRules()
 }
@@ -131,14 +131,14 @@ func (r *Result) refuseByRule() {
 // boundWaits tells the engine in which queues the call may wait, and for how long from now.
 // In a queue it may wait for the time left to its deadline, less the [Margin].
 // For Redis it may wait half of the time left, and at most the engine's default.
-func (c *Call) boundWaits(now time.Time, engineCall *engine.Call) {
-	engineCall.MayQueue = c.MayQueue
-	if c.Deadline.IsZero() {
+func (q *Question) boundWaits(now time.Time, engineCall *engine.Call) {
+	engineCall.MayQueue = q.MayQueue
+	if q.Deadline.IsZero() {
 		engineCall.MaxWait = engine.NoDeadline
 		engineCall.StoreTimeout = engine.DefaultStoreTimeout
 		return
 	}
-	left := max(c.Deadline.Sub(now), 0)
+	left := max(q.Deadline.Sub(now), 0)
 	engineCall.MaxWait = left - Margin(left)
 	half := max(left/2, time.Nanosecond) // zero would mean the default
 	engineCall.StoreTimeout = min(half, engine.DefaultStoreTimeout)

@@ -23,8 +23,8 @@ descriptors:
 // caller asks a Decider, and reuses one Result as the server does.
 type caller struct {
 	Decider
-	call   Call
-	result Result
+	question Question
+	result   Result
 }
 
 func newCaller(t *testing.T, shadow bool) *caller {
@@ -33,19 +33,19 @@ func newCaller(t *testing.T, shadow bool) *caller {
 		t.Fatal(err)
 	}
 	return &caller{
-		Decider: Decider{Engine: engine.New(engine.Config{}), Shadow: shadow},
-		call:    Call{Rules: set, Now: time.Date(2027, 1, 2, 10, 0, 0, 0, time.UTC)},
+		Decider:  Decider{Engine: engine.New(engine.Config{}), Shadow: shadow},
+		question: Question{Rules: set, Now: time.Date(2027, 1, 2, 10, 0, 0, 0, time.UTC)},
 	}
 }
 
 // ask sends one descriptor, and returns the result as text.
 func (c *caller) ask(key, value string) string {
-	c.call.Request = &descriptors.Request{
+	c.question.Request = &descriptors.Request{
 		Domain:      "shop",
 		Descriptors: []descriptors.Descriptor{{Entries: []descriptors.Entry{{Key: key, Value: value}}}},
 	}
 	r := &c.result
-	c.Decide(&c.call, r)
+	c.Decide(&c.question, r)
 	parts := []string{fmt.Sprint(r.HTTPStatus()), r.Rule, r.Reason}
 	if r.Wait > 0 {
 		parts = append(parts, "wait="+r.Wait.String())
@@ -58,7 +58,7 @@ func (c *caller) ask(key, value string) string {
 	}
 	if ticket := r.Ticket(); ticket != nil {
 		parts = append(parts, "ticket")
-		c.Engine.Finish(c.call.Now, ticket, engine.Outcome{Failed: true})
+		c.Engine.Finish(c.question.Now, ticket, engine.Outcome{Failed: true})
 	}
 	return strings.Join(strings.Fields(strings.Join(parts, " ")), " ")
 }
@@ -98,7 +98,7 @@ func TestRedisGetsHalfTheDeadlineUpToALimit(t *testing.T) {
 	for timeout, want := range map[time.Duration]time.Duration{
 		20 * time.Millisecond: 10 * time.Millisecond, time.Minute: 250 * time.Millisecond, -time.Second: time.Nanosecond,
 	} {
-		c.call.Deadline = c.call.Now.Add(timeout)
+		c.question.Deadline = c.question.Now.Add(timeout)
 		c.ask("user", "ann")
 		if got := c.result.Match.Call.StoreTimeout; got != want {
 			t.Errorf("timeout %v: got %v, want %v", timeout, got, want)

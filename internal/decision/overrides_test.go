@@ -39,8 +39,8 @@ func TestOverridesAddNoRedisCommandToACall(t *testing.T) {
 			c.Engine = engine.New(engine.Config{Store: store.Link(), Log: slog.New(slog.DiscardHandler)})
 			stop := c.Engine.Start()
 			defer stop()
-			c.call.Rules = set
-			c.call.Now = time.Now()
+			c.question.Rules = set
+			c.question.Now = time.Now()
 			synctest.Wait()
 			want := store.Counts()
 			want.Exchanges += users

@@ -30,7 +30,7 @@ func callerWithResponse(t *testing.T, response string, shadow bool) *caller {
 		t.Fatal(err)
 	}
 	c := newCaller(t, shadow)
-	c.call.Rules = set
+	c.question.Rules = set
 	return c
 }
 
@@ -67,8 +67,8 @@ func TestARuleThatTwoDescriptorsMeetIsListedOnceWithItsLeastRoom(t *testing.T) {
 	c := callerWithResponse(t, "{headers: ietf}", false)
 	c.ask("plan", "busy")
 	idle := descriptors.Descriptor{Entries: []descriptors.Entry{{Key: "plan", Value: "idle"}}}
-	c.call.Request.Descriptors = append([]descriptors.Descriptor{idle}, c.call.Request.Descriptors...)
-	c.Decide(&c.call, &c.result)
+	c.question.Request.Descriptors = append([]descriptors.Descriptor{idle}, c.question.Request.Descriptors...)
+	c.Decide(&c.question, &c.result)
 	if got := c.headerLines(); strings.Count(got, ";r=") != 1 || !strings.Contains(got, ";r=7;") {
 		t.Errorf("got\n%s\nwant one item, with 7 left", got)
 	}

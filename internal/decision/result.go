@@ -12,7 +12,7 @@ import (
 // Unlike the engine's decision, it allows for shadow mode and for the limits of the service.
 type Answer struct {
 	Verdict engine.Verdict
-	Wait    time.Duration // hold an admitted call until this long after [Call.Now]
+	Wait    time.Duration // hold an admitted call until this long after [Question.Now]
 
 	Rule       string        // the label of the rule that refused; empty if the service itself did
 	Reason     string        // why the call was refused

@@ -29,7 +29,7 @@ type service struct {
 	source    *files.Source
 	decider   decision.Decider
 	rateLimit *Calls
-	question  decision.Call
+	question  decision.Question
 	result    decision.Result
 }
 
@@ -90,7 +90,7 @@ func (s *service) call(n int, texts ...string) {
 }
 
 func (s *service) send(request descriptors.Request) {
-	s.question = decision.Call{Request: &request, Rules: s.Rules.Current(), Now: s.now, ReportsOutcome: true}
+	s.question = decision.Question{Request: &request, Rules: s.Rules.Current(), Now: s.now, ReportsOutcome: true}
 	s.decider.Decide(&s.question, &s.result)
 	s.record()
 }

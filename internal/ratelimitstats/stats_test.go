@@ -46,7 +46,7 @@ func newStats(t *testing.T) (_ *Stats, call func(hits uint32, texts ...string)) 
 	recorder := activity.New(activity.Config{Rules: live.Current, Engine: decider.Engine, Hits: hits})
 	now := time.Now()
 	return New(Config{Rules: live, Hits: hits, CallsWithoutRedis: recorder.CallsWithoutStore}), func(hits uint32, texts ...string) {
-		question := decision.Call{Now: now, Rules: live.Current(), Request: &descriptors.Request{Domain: "d", Hits: hits}}
+		question := decision.Question{Now: now, Rules: live.Current(), Request: &descriptors.Request{Domain: "d", Hits: hits}}
 		for _, text := range texts {
 			entries, err := descriptors.ParseDescriptor(text)
 			if err != nil {

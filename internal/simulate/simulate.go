@@ -128,7 +128,7 @@ func (r *replay) decideNext() {
 	r.now = a.call.at
 	r.endWaits(r.now)
 	r.inFlight.deliver(r.now, r.decider.Engine)
-	a.question = decision.Call{Request: &a.call.request, Rules: r.rules, Now: r.now}
+	a.question = decision.Question{Request: &a.call.request, Rules: r.rules, Now: r.now}
 	r.decider.Decide(&a.question, &a.result)
 	r.follow(a)
 	if a.result.Pending() { // it is still in use

@@ -12,7 +12,7 @@ import (
 // An attempt is one call, from its line of input until its answer is written.
 type attempt struct {
 	call     call
-	question decision.Call
+	question decision.Question
 	result   decision.Result
 	number   int // among the calls, from zero
 }

@@ -69,7 +69,7 @@ func (s *service) call(key string) *decision.Result {
 	descriptor := descriptors.Descriptor{Entries: []descriptors.Entry{{Key: key, Value: "ann"}}}
 	request := descriptors.Request{Domain: "shop", Descriptors: []descriptors.Descriptor{descriptor}}
 	result := new(decision.Result)
-	decision.Decider{Engine: s.engine}.Decide(&decision.Call{Request: &request, Rules: s.rules, Now: s.now}, result)
+	decision.Decider{Engine: s.engine}.Decide(&decision.Question{Request: &request, Rules: s.rules, Now: s.now}, result)
 	return result
 }
 
