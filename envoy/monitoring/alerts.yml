@@ -3,12 +3,26 @@
 groups:
   - name: ext-limiter
     rules:
+      # A replica that does not answer; else an installation whose pods have gone; else no replica at all.
+      # Scraping by annotation puts all pods in one job, so the job's name is not enough.
       - alert: ExtLimiterDown
-        expr: up{job="ext-limiter"} == 0
+        expr: |
+          (up == 0 and on (job, instance) (up{job="ext-limiter"} or up{app="ext-limiter"} or last_over_time(ext_limiter_rules[1h])))
+            or on ()
+          (count by (job, namespace) (last_over_time(ext_limiter_rules[1h])) unless count by (job, namespace) (ext_limiter_rules))
+            or on ()
+          absent(ext_limiter_rules)
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} does not answer. Envoy admits every request that it cannot ask about."
+          summary: '{{ or $labels.instance "ext-limiter" }} does not answer. Envoy admits every request that it cannot ask about.'
+
+      - alert: ExtLimiterNoCalls
+        expr: sum by (job, namespace) (ext_limiter_rules) > 0 unless sum by (job, namespace) (rate(ext_limiter_calls_total[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "ext-limiter has rules but gets no calls. If there is traffic, nothing limits it. Check the NetworkPolicy and Envoy's config."
 
       - alert: ExtLimiterSlow
         expr: histogram_quantile(0.99, sum by (instance, le) (rate(ext_limiter_call_duration_seconds_bucket[5m]))) > 0.01
@@ -27,11 +41,18 @@ groups:
           summary: "{{ $labels.instance }} does not answer over 1% of calls in time, and Envoy admits those that time out. Add CPU or replicas."
 
       - alert: ExtLimiterReloadFailed
-        expr: ext_limiter_last_reload_ok == 0
+        expr: ext_limiter_last_reload_ok == 0 unless ext_limiter_xds_connected == 0
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} kept its old rules and would not start on the new ones. Run ext-limiter check."
+          summary: "{{ $labels.instance }} rejected new rules, from a file or over xDS, and kept the old ones. Its status page names the fault."
+
+      - alert: ExtLimiterXDSDown
+        expr: ext_limiter_xds_connected == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} gets no rules from its xDS server. It keeps those that it has, but a new replica would have none."
 
       - alert: ExtLimiterRedisDown
         expr: ext_limiter_redis_up == 0
@@ -39,6 +60,13 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} cannot use Redis and enforces its own share of each limit."
+
+      - alert: ExtLimiterOverridesOutOfSync
+        expr: ext_limiter_overrides_in_sync == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot share overrides and resets through Redis, so a blocked caller may pass there."
 
       - alert: ExtLimiterRedisLostData
         expr: increase(ext_limiter_redis_data_losses_total[10m]) > 0

@@ -15,6 +15,61 @@ tests:
           - exp_labels: {severity: critical, job: ext-limiter, instance: a}
             exp_annotations: {summary: "a does not answer. Envoy admits every request that it cannot ask about."}
 
+  # Pods that are scraped by annotation.
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="pods", app="ext-limiter", instance="a"}', values: 0x30}
+      - {series: 'up{job="pods", app="limits", instance="b"}', values: 1x9 0x20}
+      - {series: 'ext_limiter_rules{job="pods", instance="b"}', values: 3x9 stale}
+      - {series: 'up{job="pods", app="shop", instance="c"}', values: 0x30}
+    alert_rule_test:
+      - alertname: ExtLimiterDown
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: pods, app: ext-limiter, instance: a}
+            exp_annotations: {summary: "a does not answer. Envoy admits every request that it cannot ask about."}
+          - exp_labels: {severity: critical, job: pods, app: limits, instance: b}
+            exp_annotations: {summary: "b does not answer. Envoy admits every request that it cannot ask about."}
+
+  # A pod that has gone has no `up`.
+  - interval: 1m
+    input_series:
+      - {series: 'ext_limiter_rules{job="gone", instance="a"}', values: 3x9 stale}
+      - {series: 'ext_limiter_rules{job="replaced", instance="b"}', values: 3x9 stale}
+      - {series: 'ext_limiter_rules{job="replaced", instance="c"}', values: _x9 3x20}
+    alert_rule_test:
+      - alertname: ExtLimiterDown
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: gone}
+            exp_annotations: {summary: "ext-limiter does not answer. Envoy admits every request that it cannot ask about."}
+
+  # No pod has ever started.
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="envoy", instance="a"}', values: 1x30}
+    alert_rule_test:
+      - alertname: ExtLimiterDown
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "ext-limiter does not answer. Envoy admits every request that it cannot ask about."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'ext_limiter_rules{job="cut-off", instance="a"}', values: 3x30}
+      - {series: 'ext_limiter_calls_total{job="cut-off", instance="a", door="ratelimit", verdict="pass"}', values: 50x30}
+      - {series: 'ext_limiter_rules{job="busy", instance="b"}', values: 3x30}
+      - {series: 'ext_limiter_rules{job="busy", instance="c"}', values: 3x30}
+      - {series: 'ext_limiter_calls_total{job="busy", instance="b", door="ratelimit", verdict="pass"}', values: 0+1x30}
+      - {series: 'ext_limiter_rules{job="unused", instance="d"}', values: 0x30}
+    alert_rule_test:
+      - alertname: ExtLimiterNoCalls
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: cut-off}
+            exp_annotations: {summary: "ext-limiter has rules but gets no calls. If there is traffic, nothing limits it. Check the NetworkPolicy and Envoy's config."}
+
   - interval: 1m
     input_series:
       - {series: 'ext_limiter_call_duration_seconds_bucket{instance="a", door="ratelimit", le="0.01"}', values: 0+95x30}
@@ -51,12 +106,40 @@ tests:
     input_series:
       - {series: 'ext_limiter_last_reload_ok{instance="a"}', values: 0x30}
       - {series: 'ext_limiter_last_reload_ok{instance="b"}', values: 1x30}
+      - {series: 'ext_limiter_last_reload_ok{instance="rejects"}', values: 0x30}
+      - {series: 'ext_limiter_xds_connected{instance="rejects"}', values: 1x30}
+      - {series: 'ext_limiter_last_reload_ok{instance="away"}', values: 0x30}
+      - {series: 'ext_limiter_xds_connected{instance="away"}', values: 0x30}
     alert_rule_test:
       - alertname: ExtLimiterReloadFailed
         eval_time: 25m
         exp_alerts:
           - exp_labels: {severity: warning, instance: a}
-            exp_annotations: {summary: "a kept its old rules and would not start on the new ones. Run ext-limiter check."}
+            exp_annotations: {summary: "a rejected new rules, from a file or over xDS, and kept the old ones. Its status page names the fault."}
+          - exp_labels: {severity: warning, instance: rejects}
+            exp_annotations: {summary: "rejects rejected new rules, from a file or over xDS, and kept the old ones. Its status page names the fault."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'ext_limiter_xds_connected{instance="a"}', values: 0x30}
+      - {series: 'ext_limiter_xds_connected{instance="b"}', values: 1x24 0}
+    alert_rule_test:
+      - alertname: ExtLimiterXDSDown
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "a gets no rules from its xDS server. It keeps those that it has, but a new replica would have none."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'ext_limiter_overrides_in_sync{instance="a"}', values: 0x30}
+      - {series: 'ext_limiter_overrides_in_sync{instance="b"}', values: 1x24 0}
+    alert_rule_test:
+      - alertname: ExtLimiterOverridesOutOfSync
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "a cannot share overrides and resets through Redis, so a blocked caller may pass there."}
 
   - interval: 1m
     input_series:

@@ -8,6 +8,6 @@ rule_files:
   - alerts.yml
 
 scrape_configs:
-  - job_name: ext-limiter # ExtLimiterDown looks for this name
+  - job_name: ext-limiter
     static_configs:
       - targets: [limiter-1:8080, limiter-2:8080]
