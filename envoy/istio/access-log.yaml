@@ -12,6 +12,8 @@ spec:
     - applyTo: NETWORK_FILTER
       match:
         context: GATEWAY
+        # Without this, a patch in istio-system applies to the gateways of every namespace.
+        proxy: {metadata: {NAMESPACE: istio-system}}
         listener:
           filterChain:
             filter: {name: envoy.filters.network.http_connection_manager}
@@ -29,7 +31,7 @@ spec:
             access_log_options: {access_log_flush_interval: 1s}
             access_log:
               - name: envoy.access_loggers.http_grpc
-                # Only requests that carry a ticket, from either door.
+                # Only requests that carry a ticket, from either filter.
                 filter:
                   or_filter:
                     filters:

@@ -1,9 +1,12 @@
-# The ingress gateway's connections to ext-limiter, for either door.
+# The ingress gateway's connections to ext-limiter, for either filter.
 apiVersion: networking.istio.io/v1alpha3
 kind: EnvoyFilter
 metadata:
   name: ext-limiter-cluster
   namespace: istio-system
+  annotations:
+    # Keeps the cluster where Istio sends a gateway only those that its routes use.
+    envoyfilter.istio.io/referenced-services: ext-limiter/ext-limiter.ext-limiter.svc.cluster.local
 spec:
   workloadSelector:
     labels: {istio: ingressgateway}
@@ -11,6 +14,8 @@ spec:
     - applyTo: CLUSTER
       match:
         context: GATEWAY
+        # Without this, a patch in istio-system applies to the gateways of every namespace.
+        proxy: {metadata: {NAMESPACE: istio-system}}
         cluster: {service: ext-limiter.ext-limiter.svc.cluster.local, portNumber: 8081}
       patch:
         operation: MERGE

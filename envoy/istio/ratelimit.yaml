@@ -11,6 +11,8 @@ spec:
     - applyTo: HTTP_FILTER
       match:
         context: GATEWAY
+        # Without this, a patch in istio-system applies to the gateways of every namespace.
+        proxy: {metadata: {NAMESPACE: istio-system}}
         listener:
           filterChain:
             filter:
@@ -39,6 +41,7 @@ spec:
     - applyTo: VIRTUAL_HOST
       match:
         context: GATEWAY
+        proxy: {metadata: {NAMESPACE: istio-system}}
       patch:
         operation: MERGE
         value:
@@ -57,6 +60,7 @@ spec:
     - applyTo: NETWORK_FILTER
       match:
         context: GATEWAY
+        proxy: {metadata: {NAMESPACE: istio-system}}
         listener:
           filterChain:
             filter: {name: envoy.filters.network.http_connection_manager}

@@ -12,9 +12,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
-	mesh "istio.io/api/mesh/v1alpha1"
 	networking "istio.io/api/networking/v1alpha3"
-	security "istio.io/api/security/v1beta1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -89,13 +87,6 @@ func (m manifests) add(t *testing.T, text []byte) {
 		object = decode[networkingv1.NetworkPolicy](t, text)
 	case "networking.istio.io/v1alpha3 EnvoyFilter":
 		object = decodeProto(t, decode[resource](t, text).Spec, &networking.EnvoyFilter{})
-	case "security.istio.io/v1 AuthorizationPolicy":
-		object = decodeProto(t, decode[resource](t, text).Spec, &security.AuthorizationPolicy{})
-	case "install.istio.io/v1alpha1 IstioOperator":
-		spec := decode[struct {
-			MeshConfig json.RawMessage `json:"meshConfig"`
-		}](t, decode[resource](t, text).Spec)
-		object = decodeProto(t, spec.MeshConfig, &mesh.MeshConfig{})
 	default:
 		t.Fatalf("no type to decode %s into", kind)
 	}

@@ -76,8 +76,6 @@ func (g gateway) apply(t *testing.T, name string) {
 		switch what := fmt.Sprint(p.Match.Context, p.ApplyTo, p.Patch.Operation, " "+matched.GetName()); what {
 		case "GATEWAY HTTP_FILTER INSERT_BEFORE " + managerName:
 			g.insertBefore(t, matched.SubFilter.Name, value)
-		case "GATEWAY HTTP_FILTER MERGE " + managerName:
-			g.mergeFilter(t, matched.SubFilter.Name, value)
 		case "GATEWAY VIRTUAL_HOST MERGE ":
 			proto.Merge(g.manager.GetRouteConfig().VirtualHosts[0], decodeProto(t, value, &routev3.VirtualHost{}))
 		case "GATEWAY NETWORK_FILTER MERGE " + managerName:
@@ -109,13 +107,6 @@ func (g gateway) indexOf(t *testing.T, filter string) int {
 func (g gateway) insertBefore(t *testing.T, next string, filter []byte) {
 	t.Helper()
 	g.manager.HttpFilters = slices.Insert(g.manager.HttpFilters, g.indexOf(t, next), decodeProto(t, filter, &hcmv3.HttpFilter{}))
-}
-
-// mergeFilter merges a patch into a filter's typed_config. Encoded messages merge by being joined.
-func (g gateway) mergeFilter(t *testing.T, name string, patch []byte) {
-	t.Helper()
-	config := g.manager.HttpFilters[g.indexOf(t, name)].GetTypedConfig()
-	config.Value = append(config.Value, decodeProto(t, patch, &hcmv3.HttpFilter{}).GetTypedConfig().GetValue()...)
 }
 
 const bootstrap = `

@@ -3,23 +3,24 @@ package deploy_test
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"testing"
 
-	mesh "istio.io/api/mesh/v1alpha1"
-	security "istio.io/api/security/v1beta1"
+	networking "istio.io/api/networking/v1alpha3"
 
 	"github.com/ext-limiter/ext-limiter/tests/rig"
 )
 
-func TestRateLimitDoor(t *testing.T) {
+func TestRateLimitFilter(t *testing.T) {
 	g := newGateway(t)
 	g.apply(t, "ext-limiter-ratelimit")
 	g.enforcesTheRules(t)
 }
 
-func TestExtAuthzDoor(t *testing.T) { newAuthzGateway(t).enforcesTheRules(t) }
+func TestExtAuthzFilter(t *testing.T) { newAuthzGateway(t).enforcesTheRules(t) }
 
 func TestARepeatedHeaderGetsNoFreshCount(t *testing.T) {
+	t.Parallel()
 	g := newAuthzGateway(t)
 	g.apply(t, "ext-limiter-cluster")
 	envoy := g.start(t, []*rig.Limiter{rig.StartLimiter(t, `
@@ -34,29 +35,54 @@ authz: {descriptors: [[{key: tenant, from: header.x-tenant}]]}
 	}
 }
 
-func newAuthzGateway(t *testing.T) gateway {
-	t.Helper()
-	g := newGateway(t)
-	policy := find[security.AuthorizationPolicy](t, g.manifests, "AuthorizationPolicy/ext-limiter")
-	provider := find[mesh.MeshConfig](t, g.manifests, "IstioOperator/").ExtensionProviders[0]
-	if policy.Action != security.AuthorizationPolicy_CUSTOM || policy.GetProvider().GetName() != provider.Name || len(policy.Rules) == 0 {
-		t.Fatalf("the policy sends no requests to %s: %v", provider.Name, policy)
+// istio-system is Istio's root namespace, whose EnvoyFilters apply in every other.
+func TestPatchesLeaveOtherGatewaysAlone(t *testing.T) {
+	t.Parallel()
+	for name, object := range readManifests(t) {
+		filter, _ := object.(*networking.EnvoyFilter)
+		for i, patch := range filter.GetConfigPatches() {
+			if patch.Match.GetProxy().GetMetadata()["NAMESPACE"] != "istio-system" {
+				t.Errorf("patch %d of %s applies in every namespace", i+1, name)
+			}
+		}
 	}
+}
 
-	// The filter that istiod makes of a provider.
-	authz := provider.GetEnvoyExtAuthzGrpc()
+func TestExtAuthzBesideTheGatewaysOwn(t *testing.T) {
+	t.Parallel()
+	g := newGateway(t)
+	g.apply(t, "ext-limiter-cluster")
+	// The filter that istiod makes of a CUSTOM policy. A second limiter stands in for its provider.
 	g.insertBefore(t, "envoy.filters.http.router", toJSON(t, fmt.Sprintf(`
 name: envoy.filters.http.ext_authz
 typed_config:
   "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
-  grpc_service: {envoy_grpc: {cluster_name: %q, authority: %q}, timeout: %s}
-  failure_mode_allow: %t
-`, outbound(authz.Service, authz.Port), authz.Service, encodeProto(t, authz.Timeout), authz.FailOpen)))
+  grpc_service: {google_grpc: {target_uri: %q, stat_prefix: provider}, timeout: 10s}
+`, rig.StartLimiter(t, `
+domain: provider
+descriptors: [{key: path, value: /secret, flow: [{limit: 0}]}]
+authz: {descriptors: [[path]]}`).GRPC)))
+	g.apply(t, "ext-limiter-ext-authz")
+	envoy := g.start(t, []*rig.Limiter{rig.StartLimiter(t, `
+domain: gateway
+descriptors: [{key: method, flow: [{limit: 1, per: 1h}]}]
+authz: {descriptors: [[method]]}`)})
+
+	// What the provider refuses spends nothing.
+	got := []int{envoy.Get("/secret").Status, envoy.Get("/").Status, envoy.Get("/").Status}
+	if want := []int{429, 200, 429}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func newAuthzGateway(t *testing.T) gateway {
+	t.Helper()
+	g := newGateway(t)
 	g.apply(t, "ext-limiter-ext-authz")
 	return g
 }
 
-// enforcesTheRules adds what both doors need, and sends traffic against the ConfigMap's rules.
+// enforcesTheRules adds what both filters need, and sends traffic against the ConfigMap's rules.
 func (g gateway) enforcesTheRules(t *testing.T) {
 	g.apply(t, "ext-limiter-access-log")
 	g.apply(t, "ext-limiter-cluster")
