@@ -28,6 +28,7 @@ static_resources:
                       routes:
                         - match: {prefix: /}
                           route: {cluster: upstream, timeout: 15s}
+                      # Envoy ignores a hits_addend here. For costs, see docs/envoy.md.
                       rate_limits:
                         # Rules see limiter.path as path, in one spelling: otherwise %3A for : would dodge them.
                         - actions:

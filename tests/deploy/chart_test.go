@@ -25,7 +25,8 @@ import (
 // helmTemplate returns the manifests of the release "limits". An error has Helm's message.
 func helmTemplate(t *testing.T, flags ...string) (string, error) {
 	t.Helper()
-	helm := cmp.Or(os.Getenv("HELM"), "helm")
+	onPath, _ := exec.LookPath("helm") // empty if there is none
+	helm := cmp.Or(os.Getenv("HELM"), onPath, rig.Path(".tools/helm/bin/helm"))
 	command := exec.CommandContext(t.Context(), helm, append([]string{"template", "limits", rig.Path("envoy/chart")}, flags...)...)
 	var message strings.Builder
 	command.Stderr = &message
@@ -167,6 +168,18 @@ func TestEveryOptionAtOnce(t *testing.T) {
 	alerts := decode[any](t, toJSON(t, rig.ReadFile(t, rig.Path("envoy/monitoring/alerts.yml"))))
 	if !reflect.DeepEqual(decode[any](t, find[resource](t, m, "PrometheusRule/limits").Spec), alerts) {
 		t.Error("the PrometheusRule differs from envoy/monitoring/alerts.yml")
+	}
+}
+
+func TestValuesInTheDocs(t *testing.T) {
+	t.Parallel()
+	values := filepath.Join(t.TempDir(), "values.yaml")
+	const page = "docs/kubernetes.md"
+	rig.WriteFile(t, values, example(t, page, "networkPolicy:")+example(t, page, "redis:")+example(t, page, "podMonitor:"))
+	m := renderChart(t, "--values", values)
+	find[resource](t, m, "PrometheusRule/limits")
+	if !reaches(find[networkingv1.NetworkPolicy](t, m, "NetworkPolicy/limits"), "edge", labels.Set{"app": "my-gateway"}, 8081) {
+		t.Error("the gateway cannot call")
 	}
 }
 
