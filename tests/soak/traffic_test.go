@@ -42,25 +42,35 @@ func (s *soak) startTraffic() (streams []*stream, stop func()) {
 		return nil
 	}
 	streams = []*stream{
-		{path: "/free", perSecond: 100, want: []int{200}},
+		{path: "/free", perSecond: 20, want: []int{200}},
 		// Any span of nine buckets' length lies within ten buckets.
 		{path: "/window", perSecond: 50, want: []int{200, 429}, within: 4500 * time.Millisecond, ceiling: windowLimit},
 		{path: "/paced", perSecond: 50, want: []int{200, 429}, within: 4 * time.Second, ceiling: 4*pace + 1},
 		{path: "/slots", perSecond: 60, want: []int{200, 429}, headers: slow},
 		{path: "/flaky", perSecond: 40, want: []int{200, 500, 503}, headers: failsAtTimes},
+		{path: "/healthy", perSecond: 10, want: []int{200}},
+		{path: "/metered", perSecond: 20, want: []int{200}},
 	}
 	ctx, cancel := context.WithCancel(s.Context())
 	var wg sync.WaitGroup
-	for _, st := range streams {
-		st.statuses = map[int]int{}
+	repeat := func(perSecond int, request func(n int)) {
 		wg.Go(func() {
-			tick := time.Tick(time.Second / time.Duration(st.perSecond))
+			tick := time.Tick(time.Second / time.Duration(perSecond))
 			for n := 0; ctx.Err() == nil; n++ {
-				wg.Go(func() { st.send(s.envoy, n) })
+				s.traffic.RLock() // so that requests do not pile up during a pause
+				wg.Go(func() {
+					defer s.traffic.RUnlock()
+					request(n)
+				})
 				<-tick
 			}
 		})
 	}
+	for _, st := range streams {
+		st.statuses = map[int]int{}
+		repeat(st.perSecond, func(n int) { st.send(s.envoy, n) })
+	}
+	repeat(12, s.misbehave)
 	stop = func() {
 		cancel()
 		wg.Wait()
@@ -98,8 +108,9 @@ func (s *soak) checkCalls(streams []*stream) {
 		}
 	}
 	answered := s.envoy.Stat(`\.ratelimit\.(ok|over_limit)$`)
-	s.Logf("%d requests, each from a new tenant; %d rate limit calls failed", requests, requests-answered)
-	if answered != requests {
+	failed := s.envoy.Stat(`\.ratelimit\.error$`)
+	s.Logf("%d requests, each from a new tenant; %d rate limit calls failed", requests, failed)
+	if failed > 0 || answered < requests {
 		s.Error("every call must be answered")
 	}
 }
@@ -116,7 +127,7 @@ func (s *soak) checkCeilings(streams []*stream) {
 		for i, first := range st.admitted {
 			window := span{first.from, first.from.Add(st.within)}
 			n := countInside(st.admitted[i:], window)
-			if slices.ContainsFunc(s.outages, window.overlaps) {
+			if slices.ContainsFunc(s.troubles, window.overlaps) {
 				troubled = max(troubled, n)
 			} else {
 				calm = max(calm, n)
