@@ -10,9 +10,9 @@ const (
 	baseHeadroom = 4 << 20
 	// perScanned is the headroom that each byte of pointers or stack earns.
 	perScanned = 3
-	// Past this much headroom a byte earns only one, since the memory
-	// then costs more than the collections that it saves.
-	generous = 256 << 20
+	// Past a heap of this size a byte earns only a quarter of one, since the
+	// memory then costs more than the collections that it saves.
+	largeHeap = 256 << 20
 
 	// busyRate is the bytes of garbage that some 50,000 calls a second make. A service
 	// that makes less gets less headroom, and still spends little time on collections.
@@ -57,7 +57,7 @@ func (m *garbageMeter) update(now heap) float64 {
 // headroom returns how much garbage may gather before the next collection.
 func (h heap) headroom(garbageRate float64) uint64 {
 	scanned := h.scannable + h.roots
-	earned := min(perScanned*scanned, max(generous, scanned))
+	earned := min(perScanned*scanned, max(largeHeap-min(h.live, largeHeap), scanned/4))
 	whenBusy := max(baseHeadroom+earned, smallHeap-min(h.live, smallHeap))
 	load := min(max(garbageRate/busyRate, quietShare), 1)
 	return uint64(float64(whenBusy) * load)
