@@ -12,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"weak"
 
 	"github.com/ext-limiter/ext-limiter/descriptors"
 	"github.com/ext-limiter/ext-limiter/engine"
@@ -43,9 +44,9 @@ type Recorder struct {
 	seed           maphash.Seed
 	wiringFaults   wiringFaults
 
-	mu        sync.Mutex            // taken before a table's or a topK's, and never by a call
-	set       *descriptors.Set      // what listed was made from
-	listed    map[labels]listedRule // replaced, never changed
+	mu        sync.Mutex                    // taken before a table's or a topK's, and never by a call
+	listedSet weak.Pointer[descriptors.Set] // what listed was made from; a reload may free it
+	listed    map[labels]listedRule         // replaced, never changed
 	histories map[*series]*history
 }
 
@@ -91,9 +92,9 @@ func (r *Recorder) Tick(now time.Time) {
 	defer r.mu.Unlock()
 
 	idle := func(s *series) bool { return s.idle(now) }
-	if r.set.Len() > maxSeries {
+	if r.config.Rules().Len() > maxSeries {
 		if dropped := r.dropRulesLocked(idle); dropped > 0 {
-			r.set = nil // list the rules again, so that byID forgets these too
+			r.listedSet = weak.Pointer[descriptors.Set]{} // list the rules again, so that byID forgets these too
 		}
 	}
 	r.syncRulesLocked()

@@ -1,6 +1,8 @@
 package activity
 
 import (
+	"weak"
+
 	"github.com/ext-limiter/ext-limiter/descriptors"
 	"github.com/ext-limiter/ext-limiter/engine"
 )
@@ -37,13 +39,13 @@ func (r *Recorder) syncRulesLocked() {
 	grown := r.rules.grown.Swap(false)
 	known := r.rules.all()
 	set := r.config.Rules()
-	if set == r.set && !grown {
+	if set == r.listedSet.Value() && !grown {
 		return
 	}
-	r.set = set
+	r.listedSet = weak.Make(set)
 	r.listed = listRules(set, known)
-	r.dropRemovedLocked(known)
-	r.addListedLocked()
+	r.dropRemovedLocked(set, known)
+	r.addListedLocked(set)
 }
 
 // listRules returns every rule of a set that is within the cap, and the known ones of a larger set.
@@ -67,8 +69,8 @@ func listRules(set *descriptors.Set, known map[labels]*series) map[labels]listed
 }
 
 // dropRemovedLocked drops the series of domains, and of known rules, that are no longer in force.
-func (r *Recorder) dropRemovedLocked(known map[labels]*series) {
-	domainRemoved := func(s *series) bool { return r.set.Domain(s.domain) == nil }
+func (r *Recorder) dropRemovedLocked(set *descriptors.Set, known map[labels]*series) {
+	domainRemoved := func(s *series) bool { return set.Domain(s.domain) == nil }
 	ruleRemoved := func(s *series) bool {
 		name := labels{domain: s.domain, rule: s.rule}
 		_, listed := r.listed[name]
@@ -87,7 +89,7 @@ func (r *Recorder) dropRemovedLocked(known map[labels]*series) {
 }
 
 // addListedLocked gives a series to every listed rule, and to every domain if they are within the cap.
-func (r *Recorder) addListedLocked() {
+func (r *Recorder) addListedLocked(set *descriptors.Set) {
 	byID := make(map[engine.RuleID]*series, len(r.listed))
 	r.rules.edit(func(all map[labels]*series) {
 		for name, listed := range r.listed {
@@ -99,7 +101,8 @@ func (r *Recorder) addListedLocked() {
 	})
 	r.byID.Store(&byID)
 
-	if domains := r.set.Domains(); len(domains) <= maxSeries {
+	domains := set.Domains()
+	if len(domains) <= maxSeries {
 		r.domains.edit(func(all map[labels]*series) {
 			for _, domain := range domains {
 				r.domains.ensure(all, labels{domain: domain.Name})
