@@ -6,9 +6,6 @@ import (
 	"strconv"
 	"strings"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	"github.com/ext-limiter/ext-limiter/descriptors"
 	"github.com/ext-limiter/ext-limiter/envoyapi/internal/wire"
 	"github.com/ext-limiter/ext-limiter/internal/decision"
@@ -83,14 +80,3 @@ func echoOf(descriptor *descriptors.Descriptor) decision.Metadata {
 
 // validText replaces what is not UTF-8. Envoy would reject the whole answer for it, and admit the request.
 func validText(text string) string { return strings.ToValidUTF8(text, "?") }
-
-const noRulesYet = "no rules have come from the xDS server yet"
-
-// checkRulesHaveCome fails a call whose rules may be yet to come. An answer of OK
-// would admit the request even where Envoy is set to refuse it on a failure.
-func (s *Server) checkRulesHaveCome(c *call) error {
-	if s.config.RulesHaveCome == nil || c.question.Rules.Domain(c.request.Domain) != nil || s.config.RulesHaveCome() {
-		return nil
-	}
-	return status.Error(codes.Unavailable, noRulesYet)
-}

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"net/http"
 
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
 )
 
 // healthcheck is the readiness check of the HTTP port.
@@ -25,12 +27,23 @@ func (s *Server) healthcheck(w http.ResponseWriter, _ *http.Request) {
 // SetHasRules makes every readiness check fail for as long as hasRules is false.
 func (s *Server) SetHasRules(hasRules bool) {
 	s.noRules.Store(!hasRules)
-	status := grpc_health_v1.HealthCheckResponse_NOT_SERVING
+	serving := grpc_health_v1.HealthCheckResponse_NOT_SERVING
 	if hasRules {
-		status = grpc_health_v1.HealthCheckResponse_SERVING
+		serving = grpc_health_v1.HealthCheckResponse_SERVING
 	}
-	s.health.SetServingStatus("", status)
-	s.health.SetServingStatus("ratelimit", status)
+	s.health.SetServingStatus("", serving)
+	s.health.SetServingStatus("ratelimit", serving)
+}
+
+const noRulesYet = "no rules have come from the xDS server yet"
+
+// checkRulesHaveCome fails a call whose rules may be yet to come. An answer of OK
+// would admit the request even where Envoy is set to refuse it on a failure.
+func (s *Server) checkRulesHaveCome(c *call) error {
+	if s.config.RulesHaveCome == nil || c.question.Rules.Domain(c.request.Domain) != nil || s.config.RulesHaveCome() {
+		return nil
+	}
+	return status.Error(codes.Unavailable, noRulesYet)
 }
 
 // healthService is gRPC's standard one, except that its watches end when the
