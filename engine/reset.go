@@ -40,14 +40,14 @@ func StateKeys(call *Call, pick func(*Rule) bool) []StateKey {
 // It never blocks; a later [Engine.Usage] that is current shows that the store has
 // been told. With a store, every replica must call it within a second.
 func (e *Engine) Reset(now time.Time, keys []StateKey) {
-	e.noteReset(now, 0, keys)
+	e.NoteReset(now, 0, keys)
 	e.ledger.Clear(now, rowsOf(keys)...)
 }
 
 // ForgetBeforeReset is [Engine.Reset] for a replica that hears of it too late, some
 // time ago. It leaves the store alone, and drops what this replica knew from before.
 func (e *Engine) ForgetBeforeReset(now time.Time, ago time.Duration, keys []StateKey) {
-	e.noteReset(now, ago, keys)
+	e.NoteReset(now, ago, keys)
 	e.ledger.Forget(now, rowsOf(keys)...)
 }
 
@@ -59,7 +59,9 @@ func resetRow(state Key) ledger.Row {
 	return row
 }
 
-func (e *Engine) noteReset(now time.Time, ago time.Duration, keys []StateKey) {
+// NoteReset is [Engine.Reset] for a replica that has started since, and so has
+// nothing to clear. It may still hear how calls from before the reset have ended.
+func (e *Engine) NoteReset(now time.Time, ago time.Duration, keys []StateKey) {
 	e.ledger.Update(now, func(tx *ledger.Tx) {
 		at := tx.Now - int64(ago)
 		e.lastReset = max(e.lastReset, at)

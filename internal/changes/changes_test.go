@@ -253,3 +253,24 @@ func TestAReplicaThatHearsEarlyWaitsForTheMomentOfTheReset(t *testing.T) {
 		}
 	})
 }
+
+func TestAReplicaThatStartsAfterAResetGivesNothingBackForEarlierCalls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newReplica(t, "")
+		limiter := r.config.Engine
+		logins := &engine.Window{Limit: 9, Per: engine.Period{Months: 1}, CountIf: []engine.StatusRange{{Min: 401, Max: 401}}}
+		call := &engine.Call{Entries: []engine.Entry{{Resource: engine.NewRuleSet().Add("shop", "api", []*engine.Rule{{Control: logins}})}}}
+		key := engine.StateKeys(call, func(*engine.Rule) bool { return true })[0].Key
+
+		// This stands for a ticket of another replica, and its hit for that of a newer call.
+		var earlier engine.Decision
+		limiter.Decide(time.Now(), call, &earlier)
+		time.Sleep(time.Minute)
+		r.started = time.Now()
+		r.hear(&reset{At: time.Now().Add(-time.Second).UnixMicro(), Keys: []resetKey{{Hi: key.Hi, Lo: key.Lo}}})
+		limiter.Finish(time.Now(), &earlier.Ticket, engine.Outcome{Status: 200})
+		if usages, _ := limiter.Usage(time.Now(), call); usages[0].Used != 1 {
+			t.Errorf("%d used, want 1", usages[0].Used)
+		}
+	})
+}

@@ -75,6 +75,7 @@ func (s *Store) hear(r *reset) {
 	clockSteppedBack := age < -2*resetNotice
 	switch {
 	case age > time.Since(s.started): // this process has counted nothing from before it
+		s.config.Engine.NoteReset(time.Now(), age, keys)
 	case age > resetLateness || clockSteppedBack:
 		s.config.Engine.ForgetBeforeReset(time.Now(), max(age, 0), keys)
 	default:
