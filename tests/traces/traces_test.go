@@ -47,14 +47,19 @@ func TestSpansSayWhatWasDecided(t *testing.T) {
 		caller.Admits(key + "=" + secret)
 	}
 	caller.Admits(strings.Fields(strings.Repeat("tenant="+secret+" ", 300))...)
+	redis.Kill()
+	caller.Admits("tenant=another")
 
-	spans := c.stopAndCollect(limiter, 6)
+	spans := c.stopAndCollect(limiter, 7)
 	c.wantRequest("/v1/traces key")
 	spans[0].want(t, "limiter.door=ratelimit limiter.domain=shop limiter.verdict=pass limiter.rule= service.name=ext-limiter")
 	spans[1].want(t, "limiter.verdict=flow limiter.rule=yearly limiter.reason=over_limit")
 	spans[3].want(t, "limiter.verdict=pass limiter.rule=pace")
 	spans[4].want(t, "limiter.verdict=pass limiter.shadow_rule=trial")
 	spans[5].want(t, "limiter.verdict=flow limiter.rule= limiter.reason=too_many_descriptors")
+	if spans[0].attributes["limiter.without_redis"] != nil || !spans[6].attributes["limiter.without_redis"].GetBoolValue() {
+		t.Errorf("only the last call was decided without Redis: %v", spans)
+	}
 	if rules := spans[0].attributes["limiter.rules"].GetArrayValue().GetValues(); len(rules) != 1 || rules[0].GetStringValue() != "yearly" {
 		t.Errorf("the rules of the first call are %v", rules)
 	}
