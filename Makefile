@@ -63,8 +63,9 @@ lint: $(TOOLS)/golangci-lint ## Check formatting and run the linters
 bench: servers ## Run the benchmarks; ARGS adds flags
 	go run ./tests/bench $(ARGS)
 
-slow: servers ## Test an upgrade from the release, and memory and the state file at full size
+slow: servers ## Test an upgrade from the release, memory and the state file at full size, and quotas
 	go test -tags slow -v -count 1 -timeout 30m ./tests/state -run '^TestSlow' $(ARGS)
+	go test -tags slow -v -count 1 -parallel 3 ./tests/quota -run '^TestSlow' $(ARGS)
 
 DURATION ?= 15m
 soak: servers ## Run traffic through reloads, restarts and Redis faults for DURATION (15m)

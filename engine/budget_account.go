@@ -7,12 +7,14 @@ import (
 	"github.com/ext-limiter/ext-limiter/engine/ledger"
 )
 
-// Each replica keeps its [Claim] in one row, in the two cells of the second in
+// Each replica keeps its [Claim] in one row, in the cells of the second in
 // which it last renewed it. So the claim of a replica that has died lapses.
 const (
 	claimRenewal = 2 // seconds after which a claim is renewed, even if it has not changed
 	claimOverdue = 4 // seconds after which its replica is probably gone
 	claimLife    = 8 // seconds after which it no longer counts
+
+	cellsPerClaim = 4
 
 	// ClaimLife is how long a claim outlasts its replica, at most.
 	ClaimLife = claimLife * time.Second
@@ -26,20 +28,33 @@ const (
 	accountsPerJob = 128
 )
 
-// A Claim is what some spenders ask of a budget.
+// A Claim is what some spenders ask of a budget. Rates are in thousandths of a hit a second.
 type Claim struct {
-	Demand  int64 // in thousandths of a hit a second
 	Members int64 // how many they are
+	Demand  int64
+
+	Rise, Fall int64 // the sums of the changes that their demands have just made, up and down
 }
+
+// claimCells is a claim as the ledger keeps it.
+type claimCells [cellsPerClaim]int64
+
+func (c Claim) cells() claimCells { return claimCells{c.Members, c.Demand, c.Rise, c.Fall} }
+
+func (c claimCells) claim() Claim { return Claim{Members: c[0], Demand: c[1], Rise: c[2], Fall: c[3]} }
 
 // Plus returns the sum of two claims.
-func (c Claim) Plus(other Claim) Claim {
-	return Claim{Demand: c.Demand + other.Demand, Members: c.Members + other.Members}
-}
+func (c Claim) Plus(other Claim) Claim { return c.add(other, 1) }
 
 // Minus returns what is left of a claim without another, and never less than nothing.
-func (c Claim) Minus(other Claim) Claim {
-	return Claim{Demand: max(c.Demand-other.Demand, 0), Members: max(c.Members-other.Members, 0)}
+func (c Claim) Minus(other Claim) Claim { return c.add(other, -1) }
+
+func (c Claim) add(other Claim, sign int64) Claim {
+	sum := c.cells()
+	for i, figure := range other.cells() {
+		sum[i] = max(sum[i]+sign*figure, 0)
+	}
+	return sum.claim()
 }
 
 // A Lease is hits that a window counts as spent in one of its buckets, ahead of their use.
@@ -162,14 +177,18 @@ func (a *Account) exchangeClaims(tx *ledger.Tx) {
 	second := tx.Now / int64(time.Second)
 	oldest := second - claimLife + 1
 	row := a.Budget.count.neverMirrored().part(partClaimsOnBudget).withTTL(ClaimLife)
-	row.Keep = 2 * oldest
+	row.Keep = oldest * cellsPerClaim
 	row.Class = ledger.Slots // a claim ends with its replica
 
 	cells := tx.Read(&row)
 	a.Others = Claim{}
 	a.Lapsing = false
 	for at := oldest; at <= second+1; at++ { // another replica's clock may be a little ahead
-		claim := Claim{Demand: cells.At(2 * at), Members: cells.At(2*at + 1)}
+		var stored claimCells
+		for i := range stored {
+			stored[i] = cells.At(at*cellsPerClaim + int64(i))
+		}
+		claim := stored.claim()
 		if at == a.posted.second {
 			claim = claim.Minus(a.posted.Claim)
 		}
@@ -189,9 +208,9 @@ func (a *Account) exchangeClaims(tx *ledger.Tx) {
 }
 
 func (c postedClaim) addTo(tx *ledger.Tx, row ledger.Row, sign int64) {
-	if c.Members == 0 {
-		return
+	for i, figure := range c.cells() {
+		if figure != 0 {
+			tx.Write(&ledger.Op{Row: row, Kind: ledger.Add, Cell: c.second*cellsPerClaim + int64(i), Delta: sign * figure})
+		}
 	}
-	tx.Write(&ledger.Op{Row: row, Kind: ledger.Add, Cell: 2 * c.second, Delta: sign * c.Demand})
-	tx.Write(&ledger.Op{Row: row, Kind: ledger.Add, Cell: 2*c.second + 1, Delta: sign * c.Members})
 }

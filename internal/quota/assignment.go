@@ -10,11 +10,17 @@ const (
 	AssignmentLife = 10 * time.Minute
 	// renewAfter is when an assignment is sent again, although it has not changed.
 	renewAfter = time.Minute
+	// reunion is how long a share does not grow once its proxy has lost a stream. The
+	// other proxies may have lost theirs too, and spend their shares unseen until they are back.
+	reunion = 2 * usualInterval
 
 	// Each change costs the proxy a copy of its table, and a bucket a part of a token.
-	// So a share stands until it is off by this much: when its bucket reports, and in between.
-	toleranceOnReport = 0.02
-	toleranceOnTick   = 0.1
+	// So a share stands until it is off by this fraction.
+	tolerance = 0.02
+	// A small one also stands while it is off by less than slack a second, and by less than a quarter.
+	slack = 0.4
+	// burstTolerance is wider, since a burst is spent only once.
+	burstTolerance = 0.05
 )
 
 // An Action is what a proxy is to do with a bucket's requests.
@@ -42,15 +48,11 @@ type Assignment struct {
 // assign sends the bucket its assignment, if the proxy needs to hear it.
 func (b *bucket) assign(now time.Time) {
 	next := b.assignment(now)
-	tolerance := toleranceOnTick
-	if b.reported {
-		tolerance = toleranceOnReport
-	}
 	b.reported = false
 	b.isLeaseRenewed = false
 	b.mustRefill = false
 
-	if !next.Refill && next.isNear(b.sent, tolerance) {
+	if !next.Refill && next.isNear(b.sent) {
 		if now.Sub(b.sentAt) < renewAfter {
 			return
 		}
@@ -62,10 +64,10 @@ func (b *bucket) assign(now time.Time) {
 	b.stream.send(next)
 }
 
-func (a Assignment) isNear(other Assignment, tolerance float64) bool {
+func (a Assignment) isNear(other Assignment) bool {
 	return a.Action == other.Action &&
-		math.Abs(a.Rate-other.Rate) <= tolerance*other.Rate &&
-		math.Abs(float64(a.Burst-other.Burst)) <= max(toleranceOnTick*float64(other.Burst), 1)
+		math.Abs(a.Rate-other.Rate) <= max(tolerance*other.Rate, min(slack, other.Rate/4)) &&
+		math.Abs(float64(a.Burst-other.Burst)) <= max(burstTolerance*float64(other.Burst), 1)
 }
 
 // assignment returns the one token bucket that keeps to all of the bucket's shares and leases.
@@ -82,6 +84,10 @@ func (b *bucket) assignment(now time.Time) Assignment {
 		}
 	}
 
+	if b.formerRate > 0 && now.Sub(b.returnedAt) < reunion && share != unlimited {
+		share.rate = min(share.rate, b.formerRate)
+	}
+
 	switch {
 	case b.isBlocked || leased.burst == 0:
 		return Assignment{ID: b.id, Action: DenyAll}
@@ -93,7 +99,25 @@ func (b *bucket) assignment(now time.Time) Assignment {
 	}
 	// Until the next report, the share must not hand out more than is leased.
 	share.rate = min(share.rate, (leased.burst-share.burst)/b.demand.interval.Seconds())
-	return b.meter(share, b.mustRefill)
+	return b.meter(share, b.mustRefill || b.isOwedTokens(now))
+}
+
+// isOwedTokens reports whether the bucket has run dry although its limits had plenty of room.
+// Its burst is then refilled from what went unused, once a change in its demand has been seen whole.
+func (b *bucket) isOwedTokens(now time.Time) bool {
+	if !b.reported || !b.ranDry || b.isNew() || b.demand.change != 0 {
+		return false
+	}
+	for _, m := range b.members {
+		if !m.isEnforced || m.pool.isLeased {
+			continue
+		}
+		unused := (m.limit.rate - m.pool.all().demand) * b.demand.interval.Seconds()
+		if unused < m.limit.burst || now.Before(m.pool.offlineUntil) {
+			return false
+		}
+	}
+	return true
 }
 
 func (b *bucket) meter(a allowance, refill bool) Assignment {

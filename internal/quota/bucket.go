@@ -30,12 +30,14 @@ type bucket struct {
 	demand     demand
 	reportedAt time.Time
 	activeAt   time.Time // of the last report with requests
-	returnedAt time.Time // when it came from another replica, if that one may still claim for it
+	returnedAt time.Time // when it came from another stream, if it did
+	formerRate float64   // the share that it had there, if its refusals gave that away
 
 	sent   Assignment
 	sentAt time.Time
 
 	reported         bool // since it was last assigned
+	ranDry           bool // that report had refusals
 	isLeaseRenewed   bool // since then
 	mustRefill       bool // a reset has filled its token bucket
 	isDue, isRemoved bool
@@ -47,14 +49,24 @@ func (s *Stream) add(now time.Time, usage *Usage) *bucket {
 	for _, e := range usage.Entries {
 		b.entries = append(b.entries, descriptors.Entry{Key: strings.Clone(e.Key), Value: strings.Clone(e.Value)})
 	}
-	b.reportedAt = now.Add(-usage.Elapsed)
+	elapsed := usage.Elapsed
+	if elapsed == usualInterval-time.Second { // Envoy cuts 4.999 s to 4
+		elapsed = usualInterval
+	}
+	b.reportedAt = now.Add(-elapsed)
 	b.demand = newDemand(b.reportedAt)
-	if usage.Elapsed > 0 {
+	if elapsed > 0 {
 		b.returnedAt = now
+	}
+	if elapsed > 0 && usage.Denied > 0 {
+		b.formerRate = float64(usage.Allowed) / elapsed.Seconds()
 	}
 	s.buckets[b.id] = b
 	return b
 }
+
+// isNew reports whether the bucket has yet to get an assignment.
+func (b *bucket) isNew() bool { return b.sentAt.IsZero() }
 
 func (d *Divider) remove(now time.Time, b *bucket) {
 	for _, m := range b.members {
@@ -115,12 +127,16 @@ func (d *Divider) matchBucket(now time.Time, rules *descriptors.Set, b *bucket) 
 // claim tells each of the bucket's pools its demand. A pool hears only of what
 // the lower limits let through, or a flood on one key would take all of a shared limit.
 func (b *bucket) claim(now time.Time) {
-	demand := b.demand.expected
+	demand := b.demand.rate
 	if b.isBlocked {
 		demand = 0
 	}
 	for _, m := range b.members {
-		m.setDemand(now, demand)
+		change := b.demand.change
+		if demand < b.demand.rate { // it is held back elsewhere, so a change does not reach this pool
+			change = 0
+		}
+		m.setDemand(now, demand, change)
 		switch {
 		case !m.isEnforced:
 		case !m.pool.isLeased:

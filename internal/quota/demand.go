@@ -13,15 +13,20 @@ const (
 	// maxDemand keeps the claims of any number of members within what the ledger can count.
 	maxDemand = 1e7
 	// noise is how many standard deviations of random arrivals are no change in demand.
-	noise = 3
+	noise = 2.5
+	// smoothing is the weight of a sample that differs only by noise.
+	smoothing = 0.5
 )
 
 // demand is the requests a second that come to a bucket, allowed or not.
 type demand struct {
 	isKnown  bool
-	measured float64       // over the last sample
-	expected float64       // until the next report
+	rate     float64
 	interval time.Duration // between reports
+
+	// change is how far the last sample moved the rate, if that was more than noise. A
+	// sample is an average, so it shows only part of a change that came midway. The next shows all of it.
+	change float64
 
 	since    time.Time // when the current sample began
 	requests int64     // in it
@@ -29,29 +34,31 @@ type demand struct {
 
 func newDemand(since time.Time) demand { return demand{since: since, interval: usualInterval} }
 
-// add takes in a report.
-//
-// A report is an average, so it shows only part of a change that came midway.
-// A rise is therefore expected to go as far again: from 10 to 60 a second, to 110.
+// add takes in a report. Noise is smoothed out, and a real change is followed at once.
 func (d *demand) add(now time.Time, requests int64) {
 	d.requests += requests
 	elapsed := now.Sub(d.since)
 	if elapsed < shortestSample {
 		return
 	}
-	rate := min(float64(d.requests)/elapsed.Seconds(), maxDemand)
-	change := rate - d.measured
-	deviation := math.Sqrt(rate/elapsed.Seconds() + d.measured/d.interval.Seconds())
+	sample := min(float64(d.requests)/elapsed.Seconds(), maxDemand)
+	change := sample - d.rate
+	deviation := math.Sqrt((sample + d.rate) / elapsed.Seconds())
 
-	d.expected = rate
-	if d.isKnown && change > noise*deviation {
-		d.expected += change
+	switch {
+	case !d.isKnown || d.change != 0 || sample == 0:
+		d.rate = sample
+		d.change = 0
+	case math.Abs(change) > noise*deviation:
+		d.rate = sample
+		d.change = change
+	default:
+		d.rate += smoothing * change
 	}
 	if d.isKnown { // a first sample begins at any time
 		d.interval = elapsed
 	}
 	d.isKnown = true
-	d.measured = rate
 	d.since = now
 	d.requests = 0
 }

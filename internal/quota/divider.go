@@ -28,8 +28,11 @@ const (
 	// MaxIDBytes is the size of the largest bucket id that gets a share.
 	MaxIDBytes = 1024
 
-	// TickInterval is how often [Divider.Tick] is due.
-	TickInterval = 500 * time.Millisecond
+	// TickInterval is how often [Divider.Tick] is due. Shares add up to more than their limit for about so long after a change.
+	TickInterval = 200 * time.Millisecond
+	// A tick reads the store for each pool. With many pools some ticks are left out, so that each has this much time.
+	timePerPool = 200 * time.Microsecond
+	longestTick = time.Second
 )
 
 // Config is what a [Divider] works with.
@@ -44,10 +47,11 @@ type Config struct {
 
 // A Divider holds the streams of one replica. It is not safe for concurrent use.
 type Divider struct {
-	config  Config
-	rules   *descriptors.Set // as of the last tick
-	streams map[*Stream]struct{}
-	pools   map[engine.Key]*pool
+	config   Config
+	rules    *descriptors.Set // as of the last tick
+	tickedAt time.Time
+	streams  map[*Stream]struct{}
+	pools    map[engine.Key]*pool
 
 	// What the next call of Answer has to deal with.
 	dueBuckets []*bucket
@@ -140,6 +144,7 @@ func (d *Divider) reportBucket(now time.Time, rules *descriptors.Set, b *bucket,
 	b.demand.add(now, usage.Allowed+usage.Denied)
 	b.reportedAt = now
 	b.reported = true
+	b.ranDry = usage.Denied > 0
 
 	if b.mayBeAbandoned(now) {
 		d.remove(now, b)
@@ -170,6 +175,11 @@ func (d *Divider) turnAway(now time.Time, s *Stream, usage *Usage, why FaultKind
 // replicas' demand, and the room in windows. It ends with [Divider.Answer].
 func (d *Divider) Tick(now time.Time) {
 	rules := d.config.Rules()
+	pause := min(time.Duration(len(d.pools))*timePerPool, longestTick) - TickInterval/2
+	if rules == d.rules && now.Sub(d.tickedAt) < pause {
+		return
+	}
+	d.tickedAt = now
 	for s := range d.streams {
 		for _, b := range s.buckets {
 			if rules != d.rules {
@@ -188,6 +198,11 @@ func (d *Divider) Answer(now time.Time) {
 		b.claim(now)
 	}
 	d.settlePools(now)
+	for _, b := range d.dueBuckets {
+		if b.isNew() { // only now is it known what an average member is
+			b.claim(now)
+		}
+	}
 	d.renewLeases(now)
 	for _, b := range d.dueBuckets {
 		b.isDue = false

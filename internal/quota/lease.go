@@ -56,7 +56,7 @@ func (m *member) spend(hits int64) {
 
 // guessSpending takes off the lease what the proxy has probably allowed since its last report.
 func (m *member) guessSpending(now time.Time) {
-	guess := int64(m.bucket.demand.measured*now.Sub(m.bucket.reportedAt).Seconds()) - m.lease.prepaid
+	guess := int64(m.bucket.demand.rate*now.Sub(m.bucket.reportedAt).Seconds()) - m.lease.prepaid
 	guess = min(max(guess, 0), m.lease.Hits)
 	m.lease.Hits -= guess
 	m.lease.prepaid += guess
@@ -145,7 +145,7 @@ func (m *member) resize(now time.Time) {
 	room := max(m.budget.Limit-account.Used-account.Wanted+m.lease.Hits, 0)
 	size := int64(0)
 	if m.isEnforced && !b.isBlocked {
-		isIdle := b.demand.isKnown && b.demand.measured == 0
+		isIdle := b.demand.isKnown && b.demand.rate == 0
 		size = leaseSize(room, m.limit, b.demand.interval, crowdOf(m.claim), all, isIdle)
 	}
 	m.giveBack(max(m.lease.Hits-size, 0))

@@ -72,7 +72,7 @@ func (m *member) setBudget(budget engine.Budget, isEnforced bool) {
 }
 
 // setDemand brings the member's claim up to date. A newcomer is taken for an average member.
-func (m *member) setDemand(now time.Time, demand float64) {
+func (m *member) setDemand(now time.Time, demand, change float64) {
 	p := m.pool
 	if m.isReturning && p.hasForgotten(now, m.bucket.returnedAt) {
 		m.setClaim(engine.Claim{})
@@ -80,10 +80,11 @@ func (m *member) setDemand(now time.Time, demand float64) {
 	}
 	switch {
 	case m.bucket.demand.isKnown:
-		m.setClaim(engine.Claim{Demand: int64(math.Ceil(demand * 1000)), Members: 1})
-	case m.claim.Members == 0:
-		all := p.account.Claim.Plus(p.account.Others)
-		m.setClaim(engine.Claim{Demand: all.Demand / max(all.Members, 1), Members: 1})
+		m.setClaim(claimOf(demand, change))
+	case m.claim.Members == 0 || m.bucket.isNew():
+		m.setClaim(engine.Claim{})
+		others := p.all()
+		m.setClaim(claimOf(others.demand/max(others.members, 1), 0))
 	}
 }
 

@@ -1,22 +1,29 @@
 package quota
 
 import (
+	"math"
 	"time"
 
 	"github.com/ext-limiter/ext-limiter/engine"
 )
 
 const (
+	milli = 1000.0 // claims are in thousandths
+
 	// evenPart is how much of the spare rate, and of the burst, is divided evenly
 	// and not by demand. It is what a quiet proxy has when load shifts to it.
-	evenPart = 0.75
+	evenPart = 0.8
+	// A report that shows a rise may cover as little as one part in riseFactor of it.
+	// So much more is set aside, but no more than risePart of the room.
+	riseFactor = 8
+	risePart   = 0.8
 	// floorPart of an overloaded limit is divided evenly, so that no share is zero.
 	floorPart = 0.01
 
-	// A window has no burst of its own. It gets a tenth of what it admits in its
-	// period, or in this time if that is longer. That bounds the overshoot.
+	// A window has no burst of its own. It gets burstPart of what it admits in its period, or in
+	// shortestAverage if that is longer. With the lag between shares, that overshoots by about a tenth.
 	shortestAverage = 10 * time.Second
-	burstPart       = 0.1
+	burstPart       = 0.09
 )
 
 // An allowance is a token bucket: a whole limit, or a share of one.
@@ -42,14 +49,17 @@ func allowanceOf(budget *engine.Budget) allowance {
 	return whole
 }
 
-// A crowd is some members of a pool, or one.
-type crowd struct {
-	demand  float64 // requests a second
-	members float64
+// A crowd is some members of a pool, or one. It is an [engine.Claim] in requests a second.
+type crowd struct{ members, demand, rise, fall float64 }
+
+func crowdOf(c engine.Claim) crowd {
+	return crowd{members: float64(c.Members), demand: float64(c.Demand) / milli, rise: float64(c.Rise) / milli, fall: float64(c.Fall) / milli}
 }
 
-func crowdOf(claim engine.Claim) crowd {
-	return crowd{demand: float64(claim.Demand) / 1000, members: float64(claim.Members)}
+// claimOf returns the claim of one member, whose demand has just made that change.
+func claimOf(demand, change float64) engine.Claim {
+	change = min(max(change, -demand/2), demand) // a fall may be over, so the member keeps half
+	return engine.Claim{Members: 1, Demand: int64(math.Ceil(demand * milli)), Rise: int64(max(change, 0) * milli), Fall: int64(max(-change, 0) * milli)}
 }
 
 // partByDemand returns the fraction of all's demand that is c's.
@@ -66,18 +76,27 @@ func (c crowd) partByDemand(all crowd) float64 {
 // in the same proportion. Of 200 a second:
 //
 //	demand  112  21   7      320  60  20
-//	share   139  38  23      159  30  11
+//	share   138  39  24      159  30  11
+//
+// A report shows only part of a shift in load. So where demand has just risen, it is
+// taken to rise further: first into the room, and then at the cost of those whose demand has fallen.
 func shareOf(limit allowance, some, all crowd) allowance {
+	ofRise := some.rise / max(all.rise, 1/milli)
+	ofFall := some.fall / max(all.fall, 1/milli)
+	furtherRise := riseFactor * all.rise
+	room := limit.rate - all.demand
+	fromRoom := min(furtherRise, risePart*max(room, 0))
+	some.demand += min(furtherRise-fromRoom, all.fall) * (ofRise - ofFall)
+
 	evenly := some.members / all.members
 	byDemand := some.partByDemand(all)
 	weight := evenPart*evenly + (1-evenPart)*byDemand
-
 	share := allowance{burst: limit.burst * weight}
-	spare := limit.rate - all.demand
-	if spare > floorPart*limit.rate {
-		share.rate = some.demand + spare*weight
-	} else {
+
+	if room <= floorPart*limit.rate {
 		share.rate = limit.rate * (floorPart*evenly + (1-floorPart)*byDemand)
+		return share
 	}
+	share.rate = some.demand + fromRoom*ofRise + (room-fromRoom)*weight
 	return share
 }

@@ -118,7 +118,7 @@ func (m *member) wouldRefuse(now time.Time, allowed int64) int64 {
 	}
 	share := m.share(now)
 	room := share.rate * now.Sub(m.bucket.reportedAt).Seconds()
-	if m.bucket.demand.measured <= share.rate { // so it had saved up
+	if m.bucket.demand.rate <= share.rate { // so it had saved up
 		room += share.burst
 	}
 	return int64(max(float64(allowed)-room, 0))

@@ -52,7 +52,7 @@ func TestEnvoySpendsExactlyItsLease(t *testing.T) {
 	proxy := startProxy(t, rig.StartUpstream(t), limiter)
 
 	passed := admitted(proxy, "ann", 1)
-	proxy.Await("the first lease", func() bool { return proxy.Stat(`cluster\.limiter\.upstream_rq_200$`) > 0 })
+	limiter.AwaitMetric(1, "ext_limiter_calls_total", `door="quota"`, `verdict="pass"`)
 	proxy.Await("the quota to be spent", func() bool {
 		passed += admitted(proxy, "ann", 1)
 		time.Sleep(20 * time.Millisecond)
@@ -65,4 +65,17 @@ func TestEnvoySpendsExactlyItsLease(t *testing.T) {
 
 	limiter.SetRules(rules + "overrides: [{match: tenant=ann, rule: yearly, limit: 1000}]\n")
 	proxy.Await("the override", func() bool { return proxy.Get("/", "x-tenant", "ann").Status == http.StatusOK })
+}
+
+func TestExampleInTheDocs(t *testing.T) {
+	t.Parallel()
+	_, example, _ := strings.Cut(rig.ReadFile(t, rig.Path("docs/quotas.md")), "```yaml\n")
+	rules, _, _ := strings.Cut(example, "```")
+	limiter := rig.StartLimiter(t, rules)
+	proxy := startProxy(t, rig.StartUpstream(t), limiter)
+
+	if passed := admitted(proxy, "ann", 10); passed != 10 {
+		t.Errorf("%d of the first 10 requests passed", passed)
+	}
+	proxy.Await("a refusal", func() bool { return admitted(proxy, "ann", 40) < 40 })
 }

@@ -1,0 +1,120 @@
+package quota_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/ext-limiter/ext-limiter/engine"
+)
+
+func daily(limit int) string {
+	return fmt.Sprintf("descriptors: [{key: tenant, flow: [{name: daily, limit: %d, per: day}]}]\n", limit)
+}
+
+func TestDailyQuotaIsSharedWithAnOrdinaryProxy(t *testing.T) {
+	t.Parallel()
+	for _, proxies := range []int{3, 200} {
+		simulate(t, 1, 3, daily(10_000), func(f *fleet) {
+			f.offer(200, split(proxies))
+			ordinary := f.addProxy("ann")
+			ordinary.isOrdinary = true
+			ordinary.rate = 50
+			f.run(20 * second)
+			f.offer(200, reversed(split(proxies)))
+			f.run(19 * second)
+			expect(t, fmt.Sprint(proxies, " proxies: refused before the quota is spent"), sum(f.history).refusedPercent(), 0, 8)
+			f.run(40 * second)
+			expect(t, "admitted", sum(f.history).admitted, 9950, 10_050)
+			expect(t, "usage", float64(f.used()), 10_000, 10_050)
+		})
+	}
+}
+
+func TestQuotaHoldsThroughLosses(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		lose  func(*fleet)
+		least float64
+	}{
+		"a killed replica": {func(f *fleet) { f.kill(f.replicas[0]) }, 7000},
+		"a stopped replica": {func(f *fleet) {
+			f.replicas[0].divider.Stop(time.Now())
+			f.replicas[0].stop()
+			f.kill(f.replicas[0])
+		}, 9000},
+		"a killed proxy": {func(f *fleet) { f.proxies[1].kill() }, 9900},
+		"Redis":          {func(f *fleet) { f.cutRedis(true) }, 6000},
+		"Redis's data":   {func(f *fleet) { f.store.Empty() }, 9900},
+	} {
+		simulate(t, 1, 2, daily(10_000), func(f *fleet) {
+			f.offer(200, split(3))
+			f.run(20 * second)
+			c.lose(f)
+			f.run(80 * second)
+			expect(t, "admitted after the loss of "+name, sum(f.history).admitted, c.least, 10_099)
+		})
+	}
+}
+
+func TestEachMinuteHasItsOwnLeases(t *testing.T) {
+	for _, per := range []string{"minute", "1m"} {
+		simulate(t, 1, 2, "descriptors: [{key: tenant, flow: [{limit: 6000, per: "+per+"}]}]", func(f *fleet) {
+			f.offer(70, split(3))
+			expect(t, per+": refused at 70%", f.run(2*time.Minute).refusedPercent(), 0, 0)
+			f.offer(200, split(3))
+			f.run(time.Minute)
+			expect(t, per+": admitted a minute in overload", f.run(3*time.Minute).admitted/3, 5700, 6120)
+		})
+	}
+}
+
+func TestRateAndQuotaBothHold(t *testing.T) {
+	const rules = "descriptors: [{key: tenant, flow: [{name: daily, limit: 5000, per: day}, {name: rate, limit: 100}]}]"
+	simulate(t, 1, 2, rules, func(f *fleet) {
+		f.offer(300, split(3))
+		f.run(settling)
+		expect(t, "admitted a second", f.run(20*second).admitted/20, 98, 102)
+		f.run(60 * second)
+		expect(t, "admitted in all", sum(f.history).admitted, 4975, 5049)
+		expect(t, "most in 1 s", f.mostAdmitted(second, 80*second), 100, 200)
+	})
+}
+
+func TestResetAndOverrideChangeAQuotaWithinASecond(t *testing.T) {
+	simulate(t, 1, 2, daily(1000), func(f *fleet) {
+		f.offer(100, split(3))
+		expect(t, "admitted", f.run(40*second).admitted, 1000, 1005)
+
+		f.reset()
+		f.run(second)
+		expect(t, "refused after a reset", f.run(second).refusedPercent(), 0, 0)
+		f.run(40 * second)
+		expect(t, "admitted in all", sum(f.history).admitted, 2000, 2010)
+
+		f.load(daily(1000) + "overrides: [{match: tenant=ann, rule: daily, limit: 1000000}]")
+		f.run(second)
+		expect(t, "refused with a higher limit", f.run(10*second).refusedPercent(), 0, 0)
+
+		f.load(daily(1000))
+		f.run(second)
+		expect(t, "admitted with the limit back", f.run(10*second).admitted, 0, 0)
+	})
+}
+
+func TestResetFillsASlowTokenBucket(t *testing.T) {
+	simulate(t, 1, 1, "descriptors: [{key: tenant, flow: [{limit: 100, per: 1h, burst: 100}]}]", func(f *fleet) {
+		f.offer(50, []float64{1})
+		expect(t, "admitted", f.run(20*second).admitted, 100, 102)
+		expect(t, "usage", float64(f.used()), 99, 102)
+		f.reset()
+		expect(t, "admitted after a reset", f.run(20*second).admitted, 100, 102)
+	})
+}
+
+func (f *fleet) reset() {
+	keys := engine.StateKeys(f.callOf(), func(*engine.Rule) bool { return true })
+	for _, r := range f.replicas {
+		r.engine.Reset(time.Now(), keys)
+	}
+}
