@@ -1,4 +1,4 @@
-# Example rules. They work with each of the three Envoy configs in the folder above.
+# Example rules. They work with each Envoy config in the folder above; quota.yaml enforces only the rates.
 domain: shop
 
 descriptors:

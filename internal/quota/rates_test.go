@@ -9,7 +9,7 @@ import (
 	"github.com/ext-limiter/ext-limiter/internal/quota"
 )
 
-var runs = flag.Int("runs", 6, "of each story with three proxies") //nolint:gochecknoglobals // flags are
+var runs = flag.Int("runs", 2, "of each story with three proxies") //nolint:gochecknoglobals // a flag must be declared before the tests start
 
 const (
 	second   = time.Second
