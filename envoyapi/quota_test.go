@@ -149,7 +149,7 @@ func TestQuotaAssignments(t *testing.T) {
 		second.expect(map[string]string{"ann": "45 at 50/s"})
 		time.Sleep(time.Second)
 		p.expect(map[string]string{"ann": "45 at 50/s"})
-		second.stream.CloseSend()
+		_ = second.stream.CloseSend() // it never fails
 		time.Sleep(time.Second)
 		p.expect(map[string]string{"ann": "90 at 100/s"})
 

@@ -15,6 +15,9 @@ const (
 	leasedIntervals = 2.5 // its demand for so many reports, or its even part of the rule's average rate
 	roomPerLease    = 16  // its even part of one in so many of the room
 	smallestLease   = 20
+	// Load may shift to any member. So each also holds the demand of this many
+	// average members for one report, up to half of its even part of the room.
+	shiftedMembers = 3
 )
 
 func isLong(rule *engine.Rule) bool {
@@ -38,7 +41,8 @@ func (l *lease) isSpent() bool { return l.isSized && l.Hits == 0 }
 func leaseSize(room int64, limit allowance, interval time.Duration, one, all crowd, isIdle bool) int64 {
 	evenRoom := float64(room) / all.members
 	rate := max(one.demand, limit.rate/all.members)
-	wanted := max(rate*leasedIntervals*interval.Seconds(), evenRoom/roomPerLease, smallestLease)
+	forShift := min(all.demand*min(shiftedMembers/all.members, 1)*interval.Seconds(), evenRoom/2)
+	wanted := max(rate*leasedIntervals*interval.Seconds(), forShift, evenRoom/roomPerLease, smallestLease)
 	if isIdle { // rounded down, so that the last hits go where they are used
 		return int64(min(wanted, evenRoom))
 	}

@@ -23,7 +23,7 @@ func TestDailyQuotaIsSharedWithAnOrdinaryProxy(t *testing.T) {
 			f.run(20 * second)
 			f.offer(200, reversed(split(proxies)))
 			f.run(19 * second)
-			expect(t, fmt.Sprint(proxies, " proxies: refused before the quota is spent"), sum(f.history).refusedPercent(), 0, 8)
+			expect(t, fmt.Sprint(proxies, " proxies: refused before the quota is spent"), sum(f.history).refusedPercent(), 0, 5)
 			f.run(40 * second)
 			expect(t, "admitted", sum(f.history).admitted, 9950, 10_050)
 			expect(t, "usage", float64(f.used()), 10_000, 10_050)
