@@ -24,8 +24,6 @@ type judge struct {
 	pacer     Pacer // space for one whose limit is overridden
 	originKey Key   // of Call.Origin, once it has been needed
 
-	deferredAccounts []step // see applyDeferredAccounts
-
 	// What [Engine.Cancel] gives back.
 	began        int64 // the ledger's time in the first transaction
 	charges      []charge
@@ -79,14 +77,12 @@ func (j *judge) passesFlow() bool {
 	}
 	j.decision.Skipped = nil
 	j.steps = j.steps[:0]
-	j.deferredAccounts = j.deferredAccounts[:0]
 	j.inStages = j.goesInStages()
 	passes := j.passesOnArrival()
 	if j.inStages {
 		j.sortSteps()
 		passes = j.takeSteps(passes)
 	}
-	j.applyDeferredAccounts()
 	return passes
 }
 

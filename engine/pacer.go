@@ -111,19 +111,17 @@ func (p *Pacer) inspect(tx *ledger.Tx, r *Rule, subject Key) State {
 }
 
 func (p *Pacer) decide(j *judge, r *Rule) {
-	switch {
-	case !j.applies(r):
-	case j.asksAdmission():
-		pacer, check, rate := p.addCheck(j, r)
-		pacer.takePlace(j, check, rate)
-		if pacer.WarmUp.Over > 0 {
-			j.recordDemand(check)
-		}
-	case j.alsoAsksAdmission():
-		j.deferredAccounts = append(j.deferredAccounts, step{rule: r, entry: j.entryIndex})
-	default:
-		pacer, check, rate := p.addCheck(j, r)
+	if !j.applies(r) {
+		return
+	}
+	pacer, check, rate := p.addCheck(j, r)
+	if !j.asksAdmission() {
 		pacer.account(j, check, rate)
+		return
+	}
+	pacer.takePlace(j, check, rate)
+	if pacer.WarmUp.Over > 0 {
+		j.recordDemand(check)
 	}
 }
 

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"slices"
 	"time"
 
 	"github.com/ext-limiter/ext-limiter/engine/ledger"
@@ -28,7 +27,8 @@ func (p *Pacer) account(j *judge, check *Check, rate float64) {
 	credit := p.creditFor(1, rate)
 	whenFull := max(now-credit, 1)
 	move := ledger.Op{Row: check.Rule.row(check.Key).withTTL(p.lifetime(rate)), Kind: ledger.AddPlace, RaiseTo: whenFull, KeepOnRefusal: true}
-	last := j.tx.Peek(&move).Used
+	found := j.tx.Peek(&move)
+	last := found.Used
 	switch j.entry.Use {
 	case Report:
 		move.Delta = min(p.timeFor(j.hits, rate), max(now+int64(longestSpan)-last, 0))
@@ -50,27 +50,9 @@ func (p *Pacer) account(j *judge, check *Check, rate float64) {
 	room -= j.reservedForPriority(check.Rule, int64(p.Queue)+p.timeFor(p.Burst, rate))
 	check.Remaining = min(max(room/oneHit, 0), max(p.Burst, check.Limit))
 	check.Reset = time.Duration(last - whenFull)
-	if j.entry.Use == Read && room < oneHit || j.entry.Use == Report && room < 0 {
+	isEmpty := room+found.Mine < oneHit // a read does not refuse the call that has just taken the last hit
+	if j.entry.Use == Read && isEmpty || j.entry.Use == Report && room < 0 {
 		check.Reason = OverLimit
 		check.Reset = time.Duration(oneHit - room)
-	}
-}
-
-// alsoAsksAdmission reports whether another entry of the call asks for a place from the same pacers.
-func (j *judge) alsoAsksAdmission() bool {
-	return slices.ContainsFunc(j.call.Entries, func(e Entry) bool {
-		return e.Resource == j.entry.Resource && e.Key == j.entry.Key && e.Use.asksAdmission()
-	})
-}
-
-// applyDeferredAccounts makes the reads, reports and refunds of pacers in which the
-// call also asks for a place. They come after that, since a store grants the place
-// before it hears of them. The place alone decides the call.
-func (j *judge) applyDeferredAccounts() {
-	for _, deferred := range j.deferredAccounts {
-		j.selectEntry(deferred.entry)
-		p, check, rate := deferred.rule.Control.(*Pacer).addCheck(j, deferred.rule)
-		p.account(j, check, rate)
-		check.Reason = Admitted
 	}
 }

@@ -39,6 +39,15 @@ type reservation struct {
 
 func (r *reservation) unused() bool { return !r.spent && !r.refused }
 
+// rewind returns the op that takes the reservation out of a view. A pacer goes
+// back to where the job found it, without the places that others have taken since.
+func (r *reservation) rewind(view Cells) Op {
+	if r.Kind == TakePlace {
+		return Op{Kind: AddPlace, Cell: r.Cell, Delta: r.found - view.At(r.Cell)}
+	}
+	return r.Undo(r.found)
+}
+
 // takeShared decides a take on a shared row, and finds its funding.
 func (tx *Tx) takeShared(op *Op) Taken {
 	row := tx.sharing.useLocked(&op.Row, tx.Now)
@@ -167,9 +176,7 @@ func (tx *Tx) needs() needs {
 	for i := range tx.writes {
 		w := &tx.writes[i]
 		if w.funding == needsStore {
-			takes = append(takes, take{w.Op, w.row})
-			// The store has yet to see the job's other writes, such as a refund before this take.
-			takes[len(takes)-1].Limit -= w.unsent
+			takes = append(takes, take{w.aheadOf(tx.writes[:i]), w.row})
 		}
 	}
 	tx.takes = takes
@@ -188,6 +195,27 @@ func (tx *Tx) needs() needs {
 		takes = slices.DeleteFunc(takes, isPlace)
 	}
 	return needs{reads: tx.staleRows, takes: takes}
+}
+
+// aheadOf returns the take to ask the store for. The store hears of the job's earlier
+// writes, such as a refund, only afterwards, and must end up as if they had come first.
+func (w *write) aheadOf(earlier []write) Op {
+	op := w.Op
+	op.Limit -= w.unsent
+	if op.Kind != TakePlace || w.unsent == 0 {
+		return op
+	}
+	// To add 3 and then raise to 5 is to raise to 2 and then add 3.
+	op.RaiseTo -= w.unsent
+	var added int64
+	for i := range earlier {
+		e := &earlier[i]
+		if e.Key == op.Key && e.funding == writeBehind {
+			op.RaiseTo = max(op.RaiseTo, e.RaiseTo-added)
+			added += e.Delta
+		}
+	}
+	return op
 }
 
 // releaseUnused gives back the reservations that this run had no use for, and returns the others.

@@ -145,10 +145,10 @@ func (tx *Tx) usage(op *Op, cells Cells) (u usage) {
 	}
 
 	// Reservations are in the view already. One that this run has yet to spend is not used yet.
-	for i := range tx.reservations {
+	for i := len(tx.reservations) - 1; i >= 0; i-- {
 		r := &tx.reservations[i]
-		if r.Key == op.Key && r.Kind == Take && r.unused() {
-			apply(r.Undo(r.found))
+		if r.Key == op.Key && r.unused() {
+			apply(r.rewind(cells))
 		}
 	}
 	for i := range tx.writes {

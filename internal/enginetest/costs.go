@@ -60,6 +60,18 @@ func costs() stories {
 			equal(s, "wait of a read", s.expect("P", read).last.Wait, 0)
 			s.report(5).expect("F", read).refund(10).waits(100 * ms)
 		},
+		"the entries of one call meet a bucket in their order": func(s *story) {
+			s.load(bucket(10, time.Hour, 3))
+			equal(s, "remaining before the call's own hit", s.expect("P", read, then(engine.Admit, 1)).last.Checks[0].Remaining, 3)
+			s.expect("PP", then(engine.Read, 0)).expect("F")
+			s.expect("P", use(engine.Refund), hits(2), then(engine.Admit, 2)).expect("F")
+			s.refund(3).expect("F", use(engine.Report), hits(2), then(engine.Admit, 2)).expect("PF")
+		},
+		"a call waits for the cost that it has just reported": func(s *story) {
+			s.load(queue(10, time.Second))
+			equal(s, "wait", s.expect("P", use(engine.Report), hits(3), then(engine.Admit, 2)).last.Wait, 400*ms)
+			s.waits(500 * ms)
+		},
 		"a limit of zero refuses reads": func(s *story) {
 			s.load(bucket(0, time.Second, 0))
 			s.report(1).refund(1).expect("F", read)
