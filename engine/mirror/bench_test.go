@@ -2,7 +2,9 @@ package mirror_test
 
 import (
 	"log/slog"
+	"runtime"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -32,4 +34,26 @@ func BenchmarkExchange(b *testing.B) {
 			b.ReportMetric(float64(b.Elapsed())/float64(n), "ns/key")
 		})
 	}
+}
+
+type takeJob struct{ op ledger.Op }
+
+func (j *takeJob) Run(tx *ledger.Tx) { tx.Take(&j.op) }
+
+// BenchmarkNewKeys is the whole way of a call on a never-seen key, with 128 calls in flight.
+func BenchmarkNewKeys(b *testing.B) {
+	log := slog.New(slog.DiscardHandler)
+	l := ledger.New(ledger.Config{MaxRows: 1 << 20, Store: open(b, redistest.Start(b).URL(), log), Clock: time.Now, Log: log})
+	defer l.Start()()
+	var calls atomic.Uint64
+	b.SetParallelism(max(128/runtime.GOMAXPROCS(0), 1))
+	b.ReportAllocs()
+	b.ResetTimer()
+	b.RunParallel(func(pb *testing.PB) {
+		job := &takeJob{ledger.Op{Row: ledger.Row{TTL: time.Hour}, Kind: ledger.Take, Delta: 1, Limit: 1000}}
+		for pb.Next() {
+			job.op.Key = ledger.Key{Hi: calls.Add(1) * 0x9e3779b97f4a7c15, Lo: 1}
+			l.Do(time.Now(), time.Second, job)
+		}
+	})
 }

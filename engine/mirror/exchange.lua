@@ -8,26 +8,38 @@
 -- count is stored as two halves, and all arithmetic is on how far it lies above
 -- the op's RaiseTo. Lua hashes every string that it makes, so we make few.
 
-local OP, CELL, HEAD, RESULT = '<ddddddI4I4I4B', '<dI4I4', '<c2d', '<dI4'
-local MAGIC, HEAD_SIZE, CELL_SIZE, OP_SIZE = 'L1', 10, 16, 61
+local OP, OP_SIZE = '<ddddddI4I4I4B', 61
+local CELL, CELL_SIZE = '<dI4I4', 16
+local HEAD, HEAD_SIZE, MAGIC = '<c2d', 10, 'L1'
+local RESULT = '<dI4'
 local HALF, MAX_COUNT = 2 ^ 32, 2 ^ 51
 local READS, ON_COUNT = 0, 1
 local REFUSED, FOREIGN = -1, -2
 local TTL_SLACK = 1 -- second added to a TTL, so that most writes can leave it alone
 
+local keys, ops = KEYS, ARGV[1]
 local pack, unpack_at, sub, call = struct.pack, struct.unpack, string.sub, redis.call
+
+if #keys > #ops / OP_SIZE then table.remove(keys, 1) end -- the anchor has done its job
+
+local time = call('TIME')
+local now_micros = time[1] * 1000000 + time[2]
+local now = math.floor(now_micros / 1000)
 
 -- Returns the value of each key, or false where there is none.
 local function load_rows()
-  local values = call('MGET', unpack(KEYS))
-  local missing = {}
-  for i = 1, #KEYS do
-    if not values[i] then missing[#missing + 1] = KEYS[i] end
+  local values = call('MGET', unpack(keys))
+  local missing, count = {}, 0
+  for i = 1, #keys do
+    if not values[i] then
+      count = count + 1
+      missing[count] = keys[i]
+    end
   end
   -- MGET takes a key of another type for a missing one. Give it a value that is no row.
-  if #missing > 0 and call('EXISTS', unpack(missing)) > 0 then
-    for i = 1, #KEYS do
-      if not values[i] and call('EXISTS', KEYS[i]) > 0 then values[i] = '' end
+  if count > 0 and call('EXISTS', unpack(missing)) > 0 then
+    for i = 1, #keys do
+      if not values[i] and call('EXISTS', keys[i]) > 0 then values[i] = '' end
     end
   end
   return values
@@ -61,8 +73,22 @@ local function span(row, first, last)
   return first <= last and sub(row, first, last) or ''
 end
 
--- This is ledger.Op.Apply. It returns the row afterwards, and the lease or REFUSED.
-local function apply(row, expires, mode, cell, from, keep, delta, lease_up_to, limit, raise_hi, raise_lo)
+-- This is ledger.Op.Apply. It returns the row afterwards, the lease or a code, and
+-- the row's new TTL. That is 0 to keep the old one, and nil if there is nothing to write.
+local function apply(op, row)
+  local expires = expiry_of(row)
+  if not expires then return '', FOREIGN end
+  row = row or ''
+
+  local cell, from, keep, delta, lease_up_to, limit, raise_hi, raise_lo, ttl, mode = unpack_at(OP, op)
+  if mode == READS then return row, 0 end
+
+  local new_ttl = 0
+  if expires < now + ttl * 1000 then
+    new_ttl = ttl + TTL_SLACK
+    expires = now + new_ttl * 1000
+  end
+
   -- Offsets into the row: of the first cell to keep, and around the op's cell.
   local first_kept, older_end, newer_start = HEAD_SIZE + 1, 0, 0
   local count, used = 0, 0
@@ -83,7 +109,7 @@ local function apply(row, expires, mode, cell, from, keep, delta, lease_up_to, l
   local leased = lease_up_to < room and lease_up_to or room
   local unchanged = delta == 0 and leased == 0 and count > 0
   if room < 0 or unchanged then
-    return pack('<c2dc0', MAGIC, expires, span(row, first_kept, #row)), room < 0 and REFUSED or 0
+    return pack('<c2dc0', MAGIC, expires, span(row, first_kept, #row)), room < 0 and REFUSED or 0, new_ttl
   end
 
   count = count + delta + leased
@@ -94,17 +120,11 @@ local function apply(row, expires, mode, cell, from, keep, delta, lease_up_to, l
   local older = span(row, first_kept, older_end)
   local newer = span(row, newer_start > first_kept and newer_start or first_kept, #row)
   if hi < 0 or (hi == 0 and lo == 0) then
-    return pack('<c2dc0c0', MAGIC, expires, older, newer), leased
+    return pack('<c2dc0c0', MAGIC, expires, older, newer), leased, new_ttl
   end
-  return pack('<c2dc0dI4I4c0', MAGIC, expires, older, cell, hi, lo, newer), leased
+  return pack('<c2dc0dI4I4c0', MAGIC, expires, older, cell, hi, lo, newer), leased, new_ttl
 end
 
-local ops = ARGV[1]
-if #KEYS > #ops / OP_SIZE then table.remove(KEYS, 1) end -- the anchor has done its job
-
-local time = call('TIME')
-local now_micros = time[1] * 1000000 + time[2]
-local now = math.floor(now_micros / 1000)
 local stored = load_rows()
 
 if not expiry_of(stored[1]) then
@@ -117,46 +137,53 @@ if not guard_holds(guard_row, lane, ARGV[2]) then
 end
 
 -- Each row is written once, after the last of its ops. Until then it is kept
--- under the index of its first op, with its new TTL, or 0 to keep the old one.
+-- under the index of its first op, with its new TTL.
 local first_op, rows, ttls = {}, {unpack(stored)}, {}
-local answer, at = {pack('<d', now_micros)}, 1
+local answer = {pack('<d', now_micros)}
+-- The new keys of one rule all bring the same op, so that is carried out only once.
+local on_new_key = {}
+local head, last_result, last_size
 
-for i = 1, #KEYS do
-  local r = first_op[KEYS[i]] or i
-  first_op[KEYS[i]] = r
+for i = 1, #keys do
+  local r = first_op[keys[i]] or i
+  first_op[keys[i]] = r
 
-  local cell, from, keep, delta, lease_up_to, limit, raise_hi, raise_lo, ttl, mode
-  cell, from, keep, delta, lease_up_to, limit, raise_hi, raise_lo, ttl, mode, at = unpack_at(OP, ops, at)
-  local row, result = rows[r] or '', 0
-  local expires = expiry_of(rows[r])
-
-  if not expires then
-    row, result = '', FOREIGN
-  elseif mode ~= READS then
-    ttls[r] = ttls[r] or 0
-    if expires < now + ttl * 1000 then
-      ttls[r] = ttl + TTL_SLACK
-      expires = now + ttls[r] * 1000
-    end
-    row, result = apply(row, expires, mode, cell, from, keep, delta, lease_up_to, limit, raise_hi, raise_lo)
-    rows[r] = row
+  local op = sub(ops, (i - 1) * OP_SIZE + 1, i * OP_SIZE)
+  local row, result, ttl
+  if rows[r] then
+    row, result, ttl = apply(op, rows[r])
+  else
+    local outcome = on_new_key[op] or {apply(op, false)}
+    on_new_key[op] = outcome
+    row, result, ttl = outcome[1], outcome[2], outcome[3]
   end
-  if i == 1 then row = guard_row end -- the guard is told what it found
-  answer[2 * i], answer[2 * i + 1] = pack(RESULT, result, #row), row
+  if ttl then
+    rows[r] = row
+    if ttl > 0 or not ttls[r] then ttls[r] = ttl end
+  end
+
+  -- Most results begin as the one before did.
+  if result ~= last_result or #row ~= last_size then
+    last_result, last_size = result, #row
+    head = pack(RESULT, result, last_size)
+  end
+  answer[2 * i], answer[2 * i + 1] = head, row
 end
+-- The guard is told what it found.
+answer[2], answer[3] = pack(RESULT, 0, #guard_row), guard_row
 
 -- A full Redis refuses a script only at its first write, and never for a DEL.
 -- The guard's row is first, so a full Redis refuses every batch, and whole.
 local ttl_text = {} -- Redis is slow to turn a number into text
-for r = 1, #KEYS do
+for r = 1, #keys do
   local ttl, row = ttls[r], rows[r]
   if ttl and #row == HEAD_SIZE then
-    if stored[r] then call('DEL', KEYS[r]) end
+    if stored[r] then call('DEL', keys[r]) end
   elseif ttl == 0 then
-    if row ~= stored[r] then call('SET', KEYS[r], row, 'KEEPTTL') end
+    if row ~= stored[r] then call('SET', keys[r], row, 'KEEPTTL') end
   elseif ttl then
     ttl_text[ttl] = ttl_text[ttl] or tostring(ttl)
-    call('SETEX', KEYS[r], ttl_text[ttl], row)
+    call('SETEX', keys[r], ttl_text[ttl], row)
   end
 end
 
