@@ -48,6 +48,7 @@ func (l *Ledger) Forget(now time.Time, rows ...Row) {
 
 func (s *sharing) forgetLocked(spec *Row, now int64) *sharedRow {
 	r := s.useLocked(spec, now)
+	delete(s.vanishing.suspects, r.Key)
 	r.stored = nil
 	r.assumed = nil
 	r.lease = lease{}

@@ -87,3 +87,33 @@ func TestCountsFollowAStoreThatComesBackInAnotherShape(t *testing.T) {
 		})
 	}
 }
+
+func TestASpentRowThatVanishesIsCounted(t *testing.T) {
+	for name, c := range map[string]struct {
+		algorithm algorithm
+		befall    func(f *fleet, s *subject)
+		want      uint64
+	}{
+		"evicted":                {quota, func(f *fleet, s *subject) { f.store.Evict(s.row.Key) }, 1},
+		"expired":                {window, func(*fleet, *subject) { time.Sleep(5 * time.Second) }, 0},
+		"put back after a flush": {quota, func(f *fleet, _ *subject) { f.store.Empty() }, 0},
+		"reset, and heard of late": {quota, func(f *fleet, s *subject) {
+			f.replicas[1].Clear(time.Now(), s.row)
+			time.AfterFunc(time.Second, func() { f.replicas[0].Clear(time.Now(), s.row) })
+		}, 0},
+	} {
+		scenario(t, fleetConfig{replicas: 2}, func(t *testing.T, f *fleet) {
+			r := f.replicas[0]
+			s := newSubject("spent", c.algorithm, ledger.Exact, 10)
+			r.admitted(s, 11)
+			time.Sleep(500 * time.Millisecond)
+			c.befall(f, s)
+			time.Sleep(10 * time.Millisecond)
+			r.admitted(s, 1)
+			time.Sleep(3 * time.Second)
+			if got := r.Stats().Vanished; got != c.want {
+				t.Errorf("%s: %d rows count as vanished, want %d", name, got, c.want)
+			}
+		})
+	}
+}

@@ -32,6 +32,7 @@ func (s *sharing) onTick() {
 
 	l.mu.Lock()
 	s.judgeHealthLocked(s.nowLocked())
+	s.judgeSuspectsLocked(s.nowLocked())
 	for _, shard := range s.shardsInUse() {
 		shard.wakeIfBusyLocked()
 	}

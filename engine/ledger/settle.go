@@ -115,6 +115,9 @@ func (s *sharing) settleReplyLocked(sh *shard, b *batch, i int) {
 		r.lease = newLease(op, reply)
 	}
 	if !r.knowsLaterThan(b) {
+		if r.hasVanished(op, reply) {
+			s.suspectLocked(r.Key, b.now)
+		}
 		r.stored = append(r.stored[:0], reply.Cells...)
 		r.storedBy = batchID{lane: int64(b.lane), number: b.number()}
 		r.era = b.era

@@ -40,9 +40,10 @@ type sharing struct {
 	ticks       uint64
 	passedOver  int // the rows that shedding has spared in this tick
 
-	scan     restoreScan
-	lastEra  era
-	lastLoss int64
+	scan      restoreScan
+	lastEra   era
+	lastLoss  int64
+	vanishing vanishing
 
 	fleet  fleet
 	health health
@@ -58,6 +59,7 @@ func newSharing(l *Ledger) *sharing {
 	s.settled.L = &l.mu
 	s.spareRows.New = func() any { return new(sharedRow) }
 	s.waitingRows.perGroup = map[uint64]int{}
+	s.vanishing.suspects = map[Key]int64{}
 	s.fleet.init()
 	for i := range s.shards {
 		s.shards[i] = &shard{sharing: s, index: i, bit: 1 << i, work: make(chan struct{}, 1)}

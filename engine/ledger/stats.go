@@ -16,6 +16,7 @@ type Stats struct {
 	Unreported     int    // keys with spending that the store has not been told yet
 	DroppedReports uint64 // keys whose spending could not be kept until the store was told
 	StoreLosses    uint64 // times that a shard of the store came back without its data
+	Vanished       uint64 // spent keys that the store no longer had, as after an eviction
 	Restored       uint64 // keys put back into the store
 
 	Exchanges, FailedExchanges uint64

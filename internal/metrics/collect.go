@@ -122,5 +122,6 @@ func (o output) engine(stats engine.Stats) {
 	o.gauge("redis_unreported_keys", "Keys with spending that Redis has not been told yet.")(float64(stats.Unreported))
 	o.counter("redis_dropped_reports_total", "Keys whose spending could not be kept until Redis was told.")(float64(stats.DroppedReports))
 	o.counter("redis_data_losses_total", "Times that Redis or a shard came back without its data.")(float64(stats.StoreLosses))
+	o.counter("redis_vanished_keys_total", "Keys at their limit that Redis no longer had, as after an eviction.")(float64(stats.Vanished))
 	o.counter("redis_restored_keys_total", "Keys put back into Redis after it lost its data.")(float64(stats.Restored))
 }

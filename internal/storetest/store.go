@@ -99,6 +99,13 @@ func (s *Store) Empty() {
 	clear(s.rows)
 }
 
+// Evict drops one row.
+func (s *Store) Evict(key ledger.Key) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.rows, key)
+}
+
 // EmptyShard drops the rows of one shard.
 func (s *Store) EmptyShard(shard int) {
 	s.mu.Lock()
