@@ -87,39 +87,57 @@ func (j *judge) passesFlow() bool {
 }
 
 // passesOnArrival decides the flow rules that are not postponed to a later stage.
+// Every entry must pass them, except that one quota with room is enough for all quotas.
 func (j *judge) passesOnArrival() bool {
-	refused := false
-	quotas, spentQuotas, quotasTooSmall := 0, 0, 0
+	othersPass := true
+	var quotas quotaCount
 	for i := range j.call.Entries {
 		j.selectEntry(i)
 		before := j.savepoint()
 		j.decideFlowRules()
 		checks := j.decision.Checks[before.checks:]
 		isOver := anyRefuses(checks)
-		if !j.entry.Quota {
-			refused = refused || isOver
-			continue
-		}
-		quotas++
-		if isOver {
-			spentQuotas++
+		switch {
+		case j.entry.Quota && isOver:
+			quotas.addSpent(checks)
 			j.rollBack(before)
-		}
-		if slices.ContainsFunc(checks, func(c Check) bool { return c.NeverFits && c.Refuses() }) {
-			quotasTooSmall++
+		case j.entry.Quota:
+			quotas.withRoom++
+		case isOver:
+			othersPass = false
 		}
 	}
-	if spentQuotas == 0 {
-		return !refused
+	quotasPass := j.settleQuotas(quotas)
+	return othersPass && quotasPass
+}
+
+// quotaCount sorts a call's quotas by what they made of it.
+type quotaCount struct {
+	withRoom int
+	spent    int
+	tooSmall int // of the spent ones, those that could never hold the call
+}
+
+func (q *quotaCount) addSpent(checks []Check) {
+	q.spent++
+	if slices.ContainsFunc(checks, func(c Check) bool { return c.NeverFits && c.Refuses() }) {
+		q.tooSmall++
 	}
-	if quotasTooSmall < quotas {
+}
+
+// settleQuotas reports whether the quotas together let the call pass, and corrects the checks of the spent ones.
+func (j *judge) settleQuotas(quotas quotaCount) (passes bool) {
+	if quotas.spent == 0 {
+		return true
+	}
+	if quotas.withRoom > 0 || quotas.tooSmall < quotas.spent {
 		j.allowRetryOfQuotas()
 	}
-	if spentQuotas == quotas {
+	if quotas.withRoom == 0 {
 		return false
 	}
 	j.excuseSpentQuotas()
-	return !refused
+	return true
 }
 
 func (j *judge) decideFlowRules() {
