@@ -27,7 +27,7 @@ type Call struct {
 	MaxWait      time.Duration // a call that would have to wait longer is refused; see NoDeadline
 	StoreTimeout time.Duration // how long to wait for the store before deciding without it; default DefaultStoreTimeout
 
-	// Resumes promises a call of [Engine.Resume] if the decision is Pending. A call
+	// Resumes promises a call of [Engine.Resume] if the decision says MustResume. A call
 	// then holds no slot, probe or further turn while it waits. Otherwise it takes all at once.
 	Resumes bool
 	// MayQueue, if set, says whether the call may wait in a pacer's queue, which it names

@@ -53,7 +53,7 @@ const (
 type Decision struct {
 	Verdict      Verdict
 	Wait         time.Duration // an admitted call must wait this long, from the time given to Decide
-	Pending      bool          // rules are left for [Engine.Resume] to decide after that wait
+	MustResume   bool          // rules are left for [Engine.Resume] to decide after that wait
 	Checks       []Check       // one for each rule that applied, flow rules first
 	Ticket       Ticket        // if not empty, the engine needs the call's outcome
 	WithoutStore bool          // shared rules were decided without the store
@@ -67,7 +67,7 @@ type Decision struct {
 // markRefused makes the checks from first on tell of a call that does not go ahead.
 func (d *Decision) markRefused(first int) {
 	d.Wait = 0
-	d.Pending = false
+	d.MustResume = false
 	for i := first; i < len(d.Checks); i++ {
 		d.Checks[i].uncharge()
 		d.Checks[i].callRefused = true

@@ -58,7 +58,7 @@ func (j *judge) Run(tx *ledger.Tx) {
 	j.forget(j.decided)
 	d := j.decision
 	d.Checks = d.Checks[:j.decided.checks]
-	d.Pending = false
+	d.MustResume = false
 
 	switch {
 	case !j.passesFlow():
@@ -205,7 +205,7 @@ func (j *judge) passesDegrade() bool {
 			continue
 		}
 		for _, r := range resource.breakers {
-			if j.decision.Pending {
+			if j.decision.MustResume {
 				j.tryBreaker(r)
 			} else {
 				j.decideRule(r)

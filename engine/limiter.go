@@ -119,7 +119,7 @@ func (l *Limiter) Wait(ctx context.Context, key string) (*Permit, error) {
 			l.engine.Cancel(l.clock(), decision)
 			return nil, err
 		}
-		if !decision.Pending {
+		if !decision.MustResume {
 			permit.granted = l.clock()
 			return permit, nil
 		}

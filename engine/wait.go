@@ -34,9 +34,9 @@ type step struct {
 	cost  time.Duration // the time that the entry's hits take in a queue
 }
 
-// Resume decides the rules that are left of a Pending decision, once its wait is
+// Resume decides the rules that are left of a decision with MustResume, once its wait is
 // over. call is the one given to [Engine.Decide], with MaxWait and StoreTimeout
-// counted from now. The decision may have a longer Wait, and be Pending again.
+// counted from now. The decision may have a longer Wait, and MustResume again.
 // If it is a refusal, the call has given back what it took before.
 func (e *Engine) Resume(now time.Time, call *Call, d *Decision) {
 	j := &d.judge
@@ -152,7 +152,7 @@ func (j *judge) takeSteps(passes bool) bool {
 		passes = passes && !anyRefuses(d.Checks[before:])
 		mustWait = d.delayingCheck() != nil
 	}
-	d.Pending = passes && mustWait && (j.stepsTaken < len(j.steps) || j.hasBreakers())
+	d.MustResume = passes && mustWait && (j.stepsTaken < len(j.steps) || j.hasBreakers())
 	return passes
 }
 

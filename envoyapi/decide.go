@@ -20,7 +20,7 @@ func (s *Server) decide(ctx context.Context, c *call, request *descriptors.Reque
 	c.noteRedisWait(question.Now, now)
 	for result.Wait > 0 && ctx.Err() == nil {
 		now = s.hold(ctx, c, now)
-		if !result.Pending() || ctx.Err() != nil {
+		if !result.MustResume() || ctx.Err() != nil {
 			break
 		}
 		question.MayQueue = s.mayQueue()

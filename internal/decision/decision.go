@@ -42,7 +42,7 @@ type Question struct {
 // Decide answers question in result. It does not allocate if result is reused.
 //
 // The caller must hold an admitted call for [Result.Wait]. If the result is
-// [Result.Pending], it must then call [Decider.Resume], and so on. For a call
+// [Result.MustResume], it must then call [Decider.Resume], and so on. For a call
 // that does not go ahead after all, it must call [Decider.Withdraw].
 func (d Decider) Decide(question *Question, result *Result) {
 	result.Match.AllQuotas = d.QuotaMode
@@ -66,10 +66,10 @@ func (d Decider) Decide(question *Question, result *Result) {
 	result.answerByRules()
 }
 
-// Pending reports whether rules are left to decide when the call's wait is over.
-func (r *Result) Pending() bool { return r.Decision.Pending }
+// MustResume reports whether rules are left to decide when the call's wait is over.
+func (r *Result) MustResume() bool { return r.Decision.MustResume }
 
-// Resume decides the rules that are left of a pending call, whose wait has ended at now.
+// Resume decides the rules that are left of a call whose wait has ended at now.
 func (d Decider) Resume(now time.Time, question *Question, result *Result) {
 	engineCall := &result.Match.Call
 	question.boundWaits(now, engineCall)

@@ -25,7 +25,7 @@ func (s *story) hold(wait time.Duration, options ...option) *waiter {
 	w := &waiter{story: s, call: s.call(append(options, resumes)...)}
 	s.engine.Decide(s.now(), w.call, &w.decision)
 	equal(s, "wait", w.decision.Wait, wait)
-	equal(s, "pending", w.decision.Pending, true)
+	equal(s, "must resume", w.decision.MustResume, true)
 	return w
 }
 
@@ -71,7 +71,7 @@ func waits() stories {
 
 			s.at(time.Second)
 			waiters[0].resume(engine.Pass, time.Second)
-			equal(s, "pending", waiters[1].resume(engine.Pass, 1100*ms).Pending, false)
+			equal(s, "must resume", waiters[1].resume(engine.Pass, 1100*ms).MustResume, false)
 			equal(s, "reason", waiters[2].resume(engine.Flow, 0).Refusal().Reason, engine.QueueFull)
 		},
 		"the slower queue comes first, in whatever order they are given": func(s *story) {

@@ -131,7 +131,7 @@ func (r *replay) decideNext() {
 	a.question = decision.Question{Request: &a.call.request, Rules: r.rules, Now: r.now}
 	r.decider.Decide(&a.question, &a.result)
 	r.follow(a)
-	if a.result.Pending() { // it is still in use
+	if a.result.MustResume() { // it is still in use
 		r.next = new(attempt)
 	}
 }
@@ -148,7 +148,7 @@ func (r *replay) endWaits(until time.Time) {
 // follow does what a decision asks for: it lets the call wait, or else answers it.
 func (r *replay) follow(a *attempt) {
 	result := &a.result
-	if result.Pending() {
+	if result.MustResume() {
 		r.waiting.add(a)
 		return
 	}

@@ -17,10 +17,10 @@ type attempt struct {
 	number   int // among the calls, from zero
 }
 
-// waitEnds is when the rules that are left of a pending attempt are decided.
+// waitEnds is when the rules that are left of a waiting attempt are decided.
 func (a *attempt) waitEnds() time.Time { return a.call.at.Add(a.result.Wait) }
 
-// waiting is the pending attempts, in the order in which their waits end.
+// waiting is the attempts to resume, in the order in which their waits end.
 type waiting []*attempt
 
 func (w *waiting) add(a *attempt) {
