@@ -1,5 +1,18 @@
 # Breakers and concurrency limits for the HTTPRoute shop, which a BackendTrafficPolicy cannot express.
 # Envoy asks the ext-limiter that envoy/chart installs with rules.yaml. See docs/kubernetes.md.
+---
+# Envoy Gateway hides x-envoy-upstream-service-time by default, and breakers then miss slow answers to requests
+# with a body. Clients see that header too. If your Gateway has a ClientTrafficPolicy, add the setting there.
+apiVersion: gateway.envoyproxy.io/v1alpha1
+kind: ClientTrafficPolicy
+metadata:
+  name: envoy-headers
+  namespace: default
+spec:
+  targetRefs:
+    - {group: gateway.networking.k8s.io, kind: Gateway, name: eg}
+  headers: {enableEnvoyHeaders: true}
+---
 apiVersion: gateway.envoyproxy.io/v1alpha1
 kind: EnvoyExtensionPolicy
 metadata:

@@ -3,7 +3,6 @@
 package e2e_test
 
 import (
-	"fmt"
 	"net/http"
 	"strings"
 	"sync"
@@ -23,7 +22,7 @@ func (g *gateway) testExample(t *testing.T) {
 	apply(t, rig.ReadFile(t, "testdata/shop.yaml"))
 	apply(t, rig.ReadFile(t, rig.Path("envoy/gateway/ratelimit.yaml")))
 	apply(t, rig.ReadFile(t, rig.Path("envoy/gateway/ext-proc.yaml")))
-	await(t, g.envoy.Process, "both policies to reach Envoy", func() bool {
+	await(t, g.envoy.Process, "the policies to reach Envoy", func() bool {
 		response := rig.Get(t, envoyURL+"/", "x-tenant", "first")
 		return response.Header.Get("X-RateLimit-Limit") != "" && envoyHas(t, `ext_proc.*stream_msgs_received`)
 	})
@@ -36,23 +35,9 @@ func (g *gateway) testExample(t *testing.T) {
 		wantStatuses(t, strings.Repeat("200 ", 100)+"429", "/", "x-tenant", "fast")
 	})
 
-	t.Run("limits concurrency, and frees the slots", func(t *testing.T) {
-		for range 2 {
-			g.wantCapacity(t, 20, "/", "busy")
-			g.wantCapacity(t, 50, "/checkout", "a", "b", "c")
-		}
-	})
-
 	t.Run("opens and closes a breaker", func(t *testing.T) {
-		// Half of the window's outcomes must fail, and the step before left 100 that did not.
-		failed := 0
-		for ; failed < 150; failed++ {
-			tenant := fmt.Sprint("failing-", failed) // within each tenant's rate
-			if rig.Get(t, envoyURL+"/checkout", "x-tenant", tenant, rig.StatusHeader, "500").Status != http.StatusInternalServerError {
-				break
-			}
-		}
-		t.Logf("the breaker opened after %d failures", failed)
+		wantStatuses(t, strings.Repeat("500 ", 9)+"500", "/checkout", rig.StatusHeader, "500")
+		time.Sleep(time.Second) // the last outcome reaches Redis
 		arrived := len(g.upstream.Arrivals())
 		wantStatuses(t, "503 503", "/checkout")
 		if len(g.upstream.Arrivals()) != arrived {
@@ -60,8 +45,22 @@ func (g *gateway) testExample(t *testing.T) {
 		}
 		wantStatuses(t, "200", "/")
 		g.awaitAdmitted(t, "/checkout")
-		time.Sleep(time.Second) // the probe's outcome reaches Redis
+		time.Sleep(time.Second) // and so does the probe's
 		wantStatuses(t, "200 200 200", "/checkout")
+	})
+
+	t.Run("limits concurrency, and frees the slots", func(t *testing.T) {
+		for range 2 {
+			g.wantCapacity(t, 20, "/", "busy")
+			g.wantCapacity(t, 50, "/checkout", "a", "b", "c")
+		}
+	})
+
+	t.Run("finds no fault in how Envoy calls it", func(t *testing.T) {
+		log := limiter.Log()
+		if strings.Contains(log, `"level":"WARN"`) || strings.Contains(log, `"level":"ERROR"`) {
+			t.Errorf("the limiter complains:\n%s", log)
+		}
 	})
 
 	t.Run("admits requests while the limiter is down", func(t *testing.T) {

@@ -48,7 +48,7 @@ func (n *node) startGateway(t *testing.T) *gateway {
 	})
 	g.envoy = g.startPod(t, podConfig{namespace: gatewayNamespace, workload: envoy, program: rig.EnvoyBinary(), onNode: true})
 	g.awaitMetric(t, "ext_limiter_redis_up 1")
-	await(t, g.envoy.Process, "Envoy to reach the rate limit service", func() bool { return answersOK(envoyURL + "/headers") })
+	g.awaitAdmitted(t, "/headers", "x-user", "first") // Envoy has reached the rate limit service
 	return g
 }
 
@@ -90,7 +90,7 @@ func (g *gateway) awaitMetric(t *testing.T, line string) {
 	g.ratelimit.awaitMetric(t, "19001", line)
 }
 
-// envoyHas reports whether one of Envoy's counters, of those that match a regular expression, is above zero.
+// envoyHas reports whether one of Envoy's counters, of those that match a regular expression, has ever counted.
 func envoyHas(t *testing.T, pattern string) bool {
 	t.Helper()
 	return rig.Get(t, envoyAdminURL+"/stats?usedonly&filter="+url.QueryEscape(pattern)).Body != ""
