@@ -73,16 +73,21 @@ soak: servers ## Run traffic through reloads, restarts and Redis faults for DURA
 
 GATEWAY_MODULE := github.com/envoyproxy/gateway
 GATEWAY_TAG    := v1.9.1
-# For the CRDs of the chart's PodMonitor and PrometheusRule.
 OPERATOR       := github.com/prometheus-operator/prometheus-operator@v0.85.0
 E2E_PACKAGES   := kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm=4.2 etcd=3.4 buildah=1.43 podman=5.8
 E2E_BIN        := $(TOOLS)/e2e/bin
+
+# $(call source,MODULE) downloads a Go module and gives its folder. The tests take charts and CRDs from there.
+source = $(shell go -C tests/deploy mod download $1 && go -C tests/deploy list -m -f '{{.Dir}}' $1)
+
 .PHONY: e2e
 e2e: servers $(E2E_BIN)/envoy-gateway ## Test the image, the chart and Envoy Gateway for real; needs Linux, root and micromamba
 	go mod download
-	go mod download $(GATEWAY_MODULE)@$(GATEWAY_TAG) $(OPERATOR)
-	PATH="$(E2E_BIN):$$PATH" ENVOY_GATEWAY_SOURCE="$$(go env GOMODCACHE)/$(GATEWAY_MODULE)@$(GATEWAY_TAG)" \
-		PROMETHEUS_OPERATOR_SOURCE="$$(go env GOMODCACHE)/$(OPERATOR)" go test -tags e2e -v -count 1 -timeout 30m ./tests/e2e $(ARGS)
+	PATH="$(E2E_BIN):$$PATH" \
+	ENVOY_GATEWAY_SOURCE="$(call source,$(GATEWAY_MODULE)@$(GATEWAY_TAG))" \
+	PROMETHEUS_OPERATOR_SOURCE="$(call source,$(OPERATOR))" \
+	ISTIO_API_SOURCE="$(call source,istio.io/api)" \
+	go test -tags e2e -v -count 1 -timeout 30m ./tests/e2e $(ARGS)
 
 $(E2E_BIN)/podman:
 	micromamba create --quiet --yes --prefix $(dir $(E2E_BIN)) --channel conda-forge $(E2E_PACKAGES)

@@ -78,9 +78,21 @@ func (n *node) testGateway(t *testing.T) {
 	g.ratelimit.stop(t)
 	g.ratelimit.start(t)
 	t.Run("a new rate limit pod has the rules and the counts", func(t *testing.T) {
-		g.awaitAdmitted(t, "/headers") // Envoy has connected to it
+		g.awaitAdmitted(t, "/headers", "x-user", "dave") // Envoy has connected to it
 		wantStatuses(t, "429", "/headers", "x-user", "alice")
 		wantStatuses(t, "200 200 200 200 200 429", "/headers", "x-user", "carol")
+	})
+
+	g.controller.remove(t)
+	g.ratelimit.stop(t)
+	g.ratelimit.start(t)
+	t.Run("a pod that has never had rules fails calls, and does not admit them", func(t *testing.T) {
+		wantStatuses(t, "500 500", "/headers", "x-user", "alice")
+	})
+	g.controller.start(t)
+	t.Run("that pod gets its rules when Envoy Gateway is back", func(t *testing.T) {
+		g.awaitAdmitted(t, "/headers", "x-user", "erin")
+		wantStatuses(t, "429", "/headers", "x-user", "alice")
 	})
 
 	t.Run("the example", g.testExample)

@@ -23,27 +23,29 @@ func (n *node) testKubernetes(t *testing.T) {
 	t.Run("the manifests apply over the released ones", func(t *testing.T) {
 		apply(t, releasedManifests(t))
 		warnUnlessRestricted(t, limiterNamespace)
-		run(t, "kubectl", "apply", "--validate=strict", "--warnings-as-errors", "--filename", rig.Path("envoy/kubernetes"))
+		applyFolder(t, "envoy/kubernetes")
 		// Nothing of the release is left in a Deployment: it is what a first install makes.
 		for _, name := range []string{"deployment/ext-limiter", "deployment/redis"} {
 			upgraded := specOf(t, name)
 			run(t, "kubectl", "delete", "--namespace", limiterNamespace, name)
-			run(t, "kubectl", "apply", "--validate=strict", "--warnings-as-errors", "--filename", rig.Path("envoy/kubernetes"))
+			applyFolder(t, "envoy/kubernetes")
 			fresh := specOf(t, name)
 			if upgraded != fresh {
 				t.Errorf("after an upgrade, %s is\n%s\nand after a first install\n%s", name, upgraded, fresh)
 			}
 		}
-		// The chart's Services have the same names, and containers here find a Service by its name alone.
-		run(t, "kubectl", "delete", "services", "--namespace", limiterNamespace, "--all")
+	})
+
+	t.Run("the Istio files pass Istio's CRDs", func(t *testing.T) {
+		addCRDs(t, filepath.Join(moduleFolder(t, "ISTIO_API_SOURCE"), "kubernetes/customresourcedefinitions.gen.yaml"))
+		run(t, "kubectl", "create", "namespace", "istio-system")
+		applyFolder(t, "envoy/istio")
 	})
 
 	t.Run("the chart installs and upgrades to every option", func(t *testing.T) {
 		crds := filepath.Join(moduleFolder(t, "PROMETHEUS_OPERATOR_SOURCE"), "example/prometheus-operator-crd")
-		for _, kind := range []string{"podmonitors", "prometheusrules"} {
-			apply(t, rig.ReadFile(t, filepath.Join(crds, "monitoring.coreos.com_"+kind+".yaml")), "--server-side")
-		}
-		run(t, "kubectl", "wait", "crds", "--all", "--for", "condition=Established")
+		addCRDs(t, filepath.Join(crds, "monitoring.coreos.com_podmonitors.yaml"))
+		addCRDs(t, filepath.Join(crds, "monitoring.coreos.com_prometheusrules.yaml"))
 		installChart(t, "options")
 		installChart(t, "options", "--values", rig.Path("tests/deploy/testdata/every-option.yaml"))
 		run(t, "kubectl", "get", "--namespace", "options", "podmonitor/ext-limiter", "prometheusrule/ext-limiter")
@@ -70,6 +72,17 @@ func (n *node) testKubernetes(t *testing.T) {
 		limiter.awaitMetric(t, "9090", "ext_limiter_redis_up 1")
 		wantAnswers(t, "200 429")
 	})
+}
+
+func applyFolder(t *testing.T, dir string) {
+	t.Helper()
+	run(t, "kubectl", "apply", "--validate=strict", "--warnings-as-errors", "--filename", rig.Path(dir))
+}
+
+func addCRDs(t *testing.T, file string) {
+	t.Helper()
+	run(t, "kubectl", "apply", "--server-side", "--filename", file)
+	run(t, "kubectl", "wait", "crds", "--all", "--for", "condition=Established")
 }
 
 func releasedManifests(t *testing.T) string {
