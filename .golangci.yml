@@ -145,6 +145,7 @@ linters:
           list-mode: strict
           allow:
             - $gostd
+            - golang.org/x/text
             - github.com/ext-limiter/ext-limiter/descriptors$
             - github.com/ext-limiter/ext-limiter/engine$
             - github.com/ext-limiter/ext-limiter/envoyapi$

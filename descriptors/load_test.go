@@ -205,6 +205,7 @@ func FuzzParse(f *testing.F) {
 			}
 			return
 		}
+		set.Warnings(noon())
 		// What loads must be fit for the engine, which checks nothing.
 		e := engine.New(engine.Config{MaxKeys: 100})
 		for _, d := range set.Domains() {
