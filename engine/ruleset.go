@@ -10,7 +10,7 @@ import (
 // RuleSet is the resources that are in force together. It holds no counts, and
 // is safe for concurrent use once it is linked.
 type RuleSet struct {
-	rules      map[RuleID]*Rule
+	rules      map[RuleID]*Rule // those that a ticket can name
 	globalKeys bool
 	invalid    []error // one for each rule that makes no sense
 
@@ -85,7 +85,9 @@ func (s *RuleSet) Add(domain, name string, rules []*Rule) *Resource {
 	}
 	assignIdentities(resource)
 	for _, r := range resource.rules {
-		s.rules[r.id] = r
+		if r.NeedsOutcome() {
+			s.rules[r.id] = r
+		}
 		if r.Relate != "" {
 			s.relating = append(s.relating, r)
 		}
