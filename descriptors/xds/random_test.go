@@ -55,10 +55,11 @@ func randomEntries(random *rand.Rand, depth int) (entries []*configv3.RateLimitD
 		if rarely() {
 			entry.Metadata = &structpb.Struct{Fields: map[string]*structpb.Value{"n": structpb.NewNumberValue(math.NaN()), "unset": {}}}
 		}
+		unlimited, badUnit := rarely(), rarely()
 		switch {
-		case rarely():
+		case unlimited:
 			entry.RateLimit = &configv3.RateLimitPolicy{Unlimited: true}
-		case rarely():
+		case badUnit:
 			entry.RateLimit = &configv3.RateLimitPolicy{Unit: pick[configv3.RateLimitUnit](random, 0, -1, 99)}
 		case random.IntN(3) > 0:
 			entry.RateLimit = &configv3.RateLimitPolicy{
