@@ -23,8 +23,8 @@ func (d *domainCompiler) addOverride(field *model.Field[model.Override]) {
 	if written.Match.Valid() {
 		var err error
 		o.Match, err = ParseDescriptor(strings.TrimSpace(written.Match.Value))
-		if err != nil {
-			d.problems.Add(written.Match.At, "%v", err)
+		if err != nil { // it quotes the match, which must not reach the log
+			d.problems.Add(written.Match.At, "match is not a descriptor; %s", descriptorAdvice)
 		}
 	}
 	d.overrides = append(d.overrides, o)
@@ -47,7 +47,7 @@ func (c *compiler) finishOverrides() {
 		o.Match = sortedEntries(o.Match)
 		id := overrideID{o.Domain, o.Target(), o.Rule, o.forcesBreaker(), o.Until.UTC()}
 		if twin, isRepeated := seen[id]; isRepeated && !o.Blocks() {
-			c.problems.Add(o.At, "this rule already has an override for %s at %s; keep one", id.target, twin)
+			c.problems.Add(o.At, "this rule already has an override with the same match or resource at %s; keep one", twin)
 		}
 		seen[id] = o.At
 

@@ -16,6 +16,7 @@ import (
 
 // CheckOverride returns an error if an override could have no effect under these
 // rules. The error names the cause, and the nearest domain, resource, rule or key.
+// It may be logged, so it has no value of the match.
 func (s *Set) CheckOverride(o Override) error {
 	domain, err := s.FindDomain(o.Domain)
 	if err != nil {
@@ -35,8 +36,8 @@ func (s *Set) CheckOverride(o Override) error {
 func (o *Override) CheckWildcards() error {
 	for _, e := range o.Match {
 		if strings.Contains(e.Key+e.Value, "*") {
-			return fmt.Errorf("a * in a match is no wildcard, so %s matches only that exact text; write an override for each value, or give the pattern an entry in the rules",
-				FormatDescriptor([]Entry{e}))
+			return fmt.Errorf("a * in a match is no wildcard, so the value of %s matches only that exact text; write an override for each value, or give the pattern an entry in the rules",
+				formatKey(e.Key))
 		}
 	}
 	return nil
@@ -141,7 +142,7 @@ func (d *Domain) checkMatch(o *Override) error {
 	if len(targets) > 0 {
 		fix = "match on the entries of " + targets[0].Name
 	}
-	return fmt.Errorf("no descriptor with %s meets %s; %s", o.Target(), what, fix)
+	return fmt.Errorf("no descriptor with this match meets %s; %s", what, fix)
 }
 
 // checkSpelling reports a key that no entry has, if it is close to one that some entry has.

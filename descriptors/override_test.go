@@ -176,7 +176,7 @@ func TestCheckOverride(t *testing.T) {
 		`in resource orders: unknown rule "monthly"; use "errors"`: {{Resource: "orders", Rule: "monthly"}},
 		`no entry has the key "apikey"; did you mean "api_key"?`:   {{Match: entries(t, "apikey=a")}, {Match: entries(t, "apikey=a"), Rule: "monthly"}},
 		`meets rule "address"; match on the entries of ip`:         {{Match: key, Rule: "address"}},
-		"no descriptor with api_key=a meets a breaker":             {{Match: key, Breaker: engine.ForcedOpen}},
+		"no descriptor with this match meets a breaker":            {{Match: key, Breaker: engine.ForcedOpen}},
 		"resource system has no breaker":                           {{Resource: "system", Breaker: engine.ForcedOpen}},
 		"is not a breaker":                                         {{Match: key, Rule: "monthly", Breaker: engine.ForcedOpen}},
 		"has no match or resource":                                 {{Rule: "monthly"}},
@@ -229,5 +229,33 @@ func TestFiveThousandOverridesInASmallFile(t *testing.T) {
 	}
 	if n := testing.AllocsPerRun(10, func() { set.Match(noon(), req, m) }); n != 0 {
 		t.Errorf("a call with an override allocates %v times", n)
+	}
+}
+
+func TestALoadLogsNoValueOfAMatch(t *testing.T) {
+	for _, override := range []string{
+		"match: api_key=hunter2*, limit: 0",
+		"match: route=hunter2, rule: monthly, limit: 5",
+		"match: hunter2, limit: 0",
+		"match: plan=pro,api_key=hunter2, limit: 0",
+		"match: api_key=hunter2, rule: monthly, limit: 5}, {match: api_key=hunter2, rule: monthly, limit: 6",
+	} {
+		var log strings.Builder
+		live := NewLive(slog.New(slog.NewTextHandler(&log, nil)))
+		err := live.Apply("files", ruleFile(plans), File{"o.yaml", []byte("domain: d\noverrides: [{" + override + "}]")})
+		if err != nil {
+			live.Fail("files", err)
+		}
+		if !strings.Contains(log.String(), "o.yaml:2:") || strings.Contains(log.String(), "hunter2") {
+			t.Errorf("%s: the log is\n%s", override, &log)
+		}
+	}
+
+	var log strings.Builder
+	live := NewLive(slog.New(slog.NewTextHandler(&log, nil)))
+	live.SetOverrides([]Override{{Domain: "d", Match: entries(t, "route=hunter2"), Rule: "monthly", ID: "lost"}})
+	mustApply(t, live, "files", ruleFile(plans))
+	if !strings.Contains(log.String(), "id=lost") || strings.Contains(log.String(), "hunter2") {
+		t.Errorf("the log is\n%s", &log)
 	}
 }

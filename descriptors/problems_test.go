@@ -88,7 +88,7 @@ func shapeProblems() []badRules {
 		{"response: {headers: draft}", "write x-ratelimit, ietf or none"},
 		{inOverride("rule: monthly, limit: 1"), "an override has no match or resource"},
 		{inOverride("match: a=1"), "match goes only with limit or breaker"},
-		{inOverride("match: a=1,b=2, limit: 0"), `ends the match before "b=2"; put the whole match in quotes`},
+		{inOverride("match: a=1,b=2, limit: 0"), `ends the match before "b"; put the whole match in quotes`},
 		{inOverride("match: a=1, resource: orders, limit: 0"), "resource cannot go with match"},
 		{inOverride("match: a=1, breaker: shut"), "write open or closed"},
 		{inOverride("match: a=1, limit: 0, until: "), "until has no value"},
@@ -162,13 +162,13 @@ func meaningProblems() []badRules {
 		{inFlow("limit: 1, count_if: []"), "count_if is empty"},
 		{inFlow("limit: 1, lockout: 1m, warm_up: 1s"), "lockout cannot go with warm_up"},
 		{"response: {}\n---\ndomain: d\nresponse: {}", "already has a response at r.yaml:2:1"},
-		{inOverride("match: ann, limit: 0"), `2:14: "ann" is not a descriptor`},
+		{inOverride("match: ann, limit: 0"), `2:14: match is not a descriptor`},
 		{inOverride("match: a=1, rule: '', limit: 0"), `"" is not a name`},
 		{inOverride("match: a=1, limit: 5"), "2:13: a limit above 0 needs a rule"},
 		{inOverride("match: a=1, rule: montly, limit: 5"), `unknown rule "montly"; did you mean "monthly"?`},
 		{inOverride("resource: order, limit: 0"), `unknown resource "order"; did you mean "orders"?`},
 		{inOverride("match: a=1, rule: errors, limit: 5"), "is a breaker and has no limit"},
-		{inOverride("match: 'a=1,b=2', rule: monthly, limit: 5}, {match: 'b=2,a=1', rule: monthly, limit: 6"), "already has an override for a=1,b=2 at r.yaml:2:13"},
+		{inOverride("match: 'a=1,b=2', rule: monthly, limit: 5}, {match: 'b=2,a=1', rule: monthly, limit: 6"), "already has an override with the same match or resource at r.yaml:2:13"},
 	}
 }
 

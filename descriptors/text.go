@@ -10,6 +10,8 @@ import (
 	"github.com/ext-limiter/ext-limiter/descriptors/internal/problem"
 )
 
+const descriptorAdvice = `write key=value,key=value, and a value with a comma as key="a,b"`
+
 // ParseDescriptor reads "k=v,k=v". A key or value that holds a comma goes in double quotes.
 func ParseDescriptor(text string) ([]Entry, error) {
 	var entries []Entry
@@ -17,7 +19,7 @@ func ParseDescriptor(text string) ([]Entry, error) {
 		rest = strings.TrimLeft(rest, " ")
 		key, afterKey, hasValue := cutField(rest, "=")
 		if !hasValue || rest[0] != '"' && (key == "" || strings.Contains(key, ",")) {
-			return nil, fmt.Errorf(`%s is not a descriptor; write key=value,key=value, and a value with a comma as key="a,b"`, problem.Quote(text))
+			return nil, fmt.Errorf("%s is not a descriptor; %s", problem.Quote(text), descriptorAdvice)
 		}
 		var value string
 		value, rest, more = cutField(afterKey, ",")

@@ -50,8 +50,8 @@ func TestEachWarningIsOneLineWithItsFix(t *testing.T) {
 		{inEntry("flow: [{limit: 5}]") + "\n" + inFlow("concurrency: 9"), "one slow caller can take all of these slots"},
 		{inEntry("count_by: [a], flow: [{limit: 1}], descriptors: [{key: b, count_by: [a], flow: [{limit: 1, share: local}]}]"), "only one is local"},
 		{inOverride("match: a=1, limit: 0, until: 2027-02-15"), "2:13: the override ended at 2027-02-15T00:00:00Z"},
-		{inOverride("match: a=c1*, limit: 0"), "no wildcard, so a=c1* matches only that exact text"},
-		{inOverride("match: b=1, rule: monthly, limit: 5"), `no descriptor with b=1 meets rule "monthly"`},
+		{inOverride("match: a=c1*, limit: 0"), "no wildcard, so the value of a matches only that exact text"},
+		{inOverride("match: b=1, rule: monthly, limit: 5"), `no descriptor with this match meets rule "monthly"`},
 		{"overrides: [{match: a=1, rule: x, limit: 1}, {match: a=2, rule: x, limit: 1}]", `2:13: domain "d" has overrides but no rules`},
 	} {
 		got := warningsOf(load(t, row.rules))

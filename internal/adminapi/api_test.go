@@ -127,3 +127,16 @@ func TestAnOverrideThatAReloadLeavesUnusedSaysSo(t *testing.T) {
 		t.Errorf("got %q", unused)
 	}
 }
+
+func TestTheLogHasADigestInPlaceOfACallersValue(t *testing.T) {
+	s := newService(t)
+	block := ask[Override](s, "POST", OverridesPath, `{"domain": "shop", "match": "user=hunter2", "limit": 0, "for": "1h"}`)
+	ask[Override](s, "DELETE", OverridesPath+"/"+block.ID, "")
+	ask[ResetResponse](s, "POST", ResetPath, `{"domain": "shop", "descriptor": "user=hunter2"}`)
+	ask[ResetResponse](s, "POST", ResetPath, `{"domain": "shop", "resource": "orders"}`)
+
+	log := s.log.String()
+	equal(t, "values in the log", strings.Count(log, "hunter2"), 0)
+	equal(t, "digests in the log", strings.Count(log, `of="user=sha256:f52fbd32b2b3"`), 3) // printf %s hunter2 | sha256sum
+	equal(t, "resources in the log", strings.Count(log, `of="resource orders"`), 1)
+}

@@ -146,7 +146,8 @@ func (a *api) endOverride(r *request) (any, error) {
 }
 
 func (a *api) finishChange(r *request, event string, o descriptors.Override, notes []string) Override {
-	a.Log.Info(event, "id", o.ID, "domain", o.Domain, "of", o.Target(), "rule", o.Rule, "effect", o.Effect(), "reason", o.Reason, "from", r.RemoteAddr)
+	a.Log.Info(event, "id", o.ID, "domain", o.Domain, "of", loggedTarget(o.Match, o.Resource),
+		"rule", o.Rule, "effect", o.Effect(), "reason", o.Reason, "from", r.RemoteAddr)
 	answer := describe(a.Rules.Current(), o)
 	answer.Notes = slices.Concat(notes, a.save())
 	return answer

@@ -61,7 +61,7 @@ func badRequests() []badRequest {
 		override(`"match": "user=ann", "limit": 1.5`, "limit is a JSON number 1.5; write a whole number", ""),
 		override(`"match": "user=ann", "limit": 5, "rule": "errors"`, "is a breaker", ""),
 		override(`"match": "usre=ann", "limit": 0`, "no entry has the key", "user"),
-		override(`"match": "path=/", "limit": 5, "rule": "daily"`, "no descriptor with path=/ meets", ""),
+		override(`"match": "path=/", "limit": 5, "rule": "daily"`, "no descriptor with this match meets", ""),
 		override(`"resource": "orders", "breaker": "close"`, "unknown state", "closed"),
 		override(`"match": "user=ann", "limit": 0, "for": "soon"`, "such as 90m", ""),
 		override(`"match": "user=ann", "limit": 0, "for": "-1h"`, "such as 90m", ""),

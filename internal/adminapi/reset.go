@@ -1,7 +1,6 @@
 package adminapi
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -56,7 +55,7 @@ func (a *api) reset(r *request) (any, error) {
 		response.Rules = append(response.Rules, reading.Rule.Label)
 		response.Before = append(response.Before, ruleUsage(domain, reading))
 	}
-	target := cmp.Or(subject.descriptor, "resource "+subject.resource)
+	target := loggedTarget(subject.entries, subject.resource)
 	a.Log.Info("counts reset", "domain", domain.Name, "of", target, "rules", response.Rules, "from", r.RemoteAddr)
 	response.Notes = append(resetNotes(cleared, readings[0]), a.save()...)
 	if _, stale := a.read(subjects); stale {

@@ -25,7 +25,8 @@ const (
 
 // subject is a descriptor or a resource that an operator asks about.
 type subject struct {
-	descriptor, resource string // one of them
+	descriptor, resource string              // one of them
+	entries              []descriptors.Entry // of the descriptor
 
 	// calls meet its rules. A resource has several if its rules are for different origins or entrances.
 	calls []*engine.Call
@@ -54,7 +55,7 @@ func findSubjects(set *descriptors.Set, domain *descriptors.Domain, texts []stri
 			why := set.Explain(time.Now(), domain.Name, [][]descriptors.Entry{entries}).String()
 			return nil, newProblem(http.StatusNotFound, "the descriptor matches no entry: %s", strings.TrimSpace(why))
 		}
-		subjects[i] = subject{descriptor: descriptors.FormatDescriptor(entries), calls: []*engine.Call{&match.Call}}
+		subjects[i] = subject{descriptor: descriptors.FormatDescriptor(entries), entries: entries, calls: []*engine.Call{&match.Call}}
 	}
 	return subjects, nil
 }

@@ -183,7 +183,8 @@ func (d *Decoder) unknownKey(section *model.Section, n *yaml.Node) *model.Key {
 	meant, found := suggest.Closest(name, slices.Values(section.KeyNames()))
 	switch {
 	case section.Key("match") != nil && strings.Contains(name, "="):
-		d.report(n, "a comma inside { } ends the match before %s; put the whole match in quotes", problem.Quote(name))
+		key, _, _ := strings.Cut(name, "=") // the value may be an API key
+		d.report(n, "a comma inside { } ends the match before %s; put the whole match in quotes", problem.Quote(key))
 	case belongsIn != nil && found:
 		d.report(n, "%s does not belong in %s; write %s, or move it to %s", name, section.Name, meant, problem.OneOf(belongsIn))
 	case belongsIn != nil:
