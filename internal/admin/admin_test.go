@@ -175,6 +175,21 @@ func TestRedisStateShows(t *testing.T) {
 	contains(t, s.section("callers", "ann"), "1 of 2")
 }
 
+func TestOverridesThatCannotBeReadAreNotShownAsNone(t *testing.T) {
+	const warning = "Overrides may be missing"
+	s := start(t, shop, engine.Config{})
+	lacks(t, s.section("overrides", ""), warning)
+
+	log := slog.New(slog.DiscardHandler)
+	redis, err := mirror.Open("unix://"+filepath.Join(t.TempDir(), "absent"), "ext-limiter", log)
+	must(t, err)
+	defer redis.Close()
+	store := changes.New(changes.Config{Redis: redis, Engine: s.Engine, Log: log, Apply: adminapi.ApplyTo(s.Rules)})
+	s.API = adminapi.New(adminapi.Config{Rules: s.Rules, Engine: s.Engine, Activity: s.Activity, Changes: store, Log: log})
+	contains(t, s.section("overrides", ""), warning)
+	lacks(t, s.section("overrides", ""), "None.")
+}
+
 func TestLostCountsShow(t *testing.T) {
 	render := func(stats engine.Stats) string {
 		s := start(t, shop, engine.Config{})

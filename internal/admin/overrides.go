@@ -12,6 +12,7 @@ import (
 func (p *page) findOverrides(ctx context.Context) {
 	list, err := ask[adminapi.OverridesResponse](ctx, p.API, adminapi.OverridesPath, nil)
 	p.noteAnswer(false, err)
+	p.StaleOverrides = list.Stale
 	p.UnsearchedOverrides = list.Total - len(list.Overrides)
 	p.Overrides = head(slices.DeleteFunc(list.Overrides, func(o adminapi.Override) bool {
 		entries, _ := descriptors.ParseDescriptor(o.Match) // that of a resource has none

@@ -40,6 +40,7 @@ type page struct {
 	Top                 []topUser
 	Overrides           rows[adminapi.Override]
 	UnsearchedOverrides int
+	StaleOverrides      bool // they could not be read from Redis
 	Stale               bool // Redis did not answer
 	APIErr              error
 

@@ -72,6 +72,7 @@ type Store struct {
 	records      records
 	failingSince time.Time // of the polls; zero while they succeed
 	warned       bool
+	hasPolled    bool
 }
 
 // New returns a store with no changes.
@@ -129,6 +130,8 @@ func (s *Store) inTurn(ctx context.Context, work func() error) error {
 func (s *Store) notePoll(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	isFirst := !s.hasPolled
+	s.hasPolled = true
 	switch {
 	case err == nil:
 		if s.warned {
@@ -136,6 +139,11 @@ func (s *Store) notePoll(err error) {
 		}
 		s.failingSince = time.Time{}
 		s.warned = false
+	case isFirst:
+		s.failingSince = time.Now()
+		s.warned = true
+		s.config.Log.Warn("starting without the overrides that are in Redis, so a blocked caller may be admitted until Redis works; "+
+			"to keep a copy of them across restarts, set --state", "cause", err)
 	case s.failingSince.IsZero():
 		s.failingSince = time.Now()
 	case !s.warned && time.Since(s.failingSince) > warnAfter:

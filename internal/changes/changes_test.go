@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strings"
 	"sync"
 	"testing"
@@ -273,4 +274,24 @@ func TestAReplicaThatStartsAfterAResetGivesNothingBackForEarlierCalls(t *testing
 			t.Errorf("%d used, want 1", usages[0].Used)
 		}
 	})
+}
+
+func TestAReplicaThatStartsWithoutRedisWarnsAtOnce(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	newReplica(t, server.URL()).block("user=ann")
+	late := newReplica(t, server.URL())
+	var log strings.Builder
+	late.config.Log = slog.New(slog.NewTextHandler(&log, nil))
+
+	server.Freeze()
+	late.polled().want()
+	if strings.Count(log.String(), "a blocked caller may be admitted") != 1 {
+		t.Errorf("the log is\n%s", &log)
+	}
+	server.Thaw()
+	late.polled().want("user=ann")
+	if !strings.Contains(log.String(), "shared again") {
+		t.Errorf("the log is\n%s", &log)
+	}
 }
