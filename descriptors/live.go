@@ -99,8 +99,10 @@ func (l *Live) Apply(origin string, inputs ...Input) error {
 	status.Tried = time.Now()
 	status.Loaded = status.Tried
 	status.Err = l.errLocked()
+	before := l.Current()
 	l.publish(func(old *Set) *Set { return set.withLiveOverrides(old.liveOverrides) })
 	l.status.Store(&status)
+	l.warnOfLostCounts(before, set, pace)
 	l.logWarnings(set.warnings(status.Loaded, pace))
 	l.warnOfLostOverrides(status.Loaded)
 	return nil

@@ -85,6 +85,18 @@ type Rule struct {
 // ID returns the identity that [RuleSet.Add] gave the rule.
 func (r *Rule) ID() RuleID { return r.id }
 
+// CountID is the same for two rules that keep the same state for a subject, even in different sets.
+// The rule's set must be linked.
+func (r *Rule) CountID() Key {
+	switch {
+	case r.Relate != "":
+		return r.salt.With(r.related.key)
+	case isWindow(r):
+		return r.counter.salt
+	}
+	return r.salt
+}
+
 func (r *Rule) traits() *traits {
 	if r.known == nil { // it is in no set yet
 		return new(r.Control.traits())
