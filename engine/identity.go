@@ -26,6 +26,9 @@ func assignIdentities(resource *Resource) {
 
 // identity spells a rule's kind, buckets and scope.
 func (r *Rule) identity() string {
+	if r.countsByName && r.Name != "" { // a limiter's rules have no scope
+		return r.Control.identity() + r.lockoutIdentity() + " of " + strconv.Quote(r.Name)
+	}
 	if r.Origin == "" && r.Entrance == "" && r.Relate == "" {
 		return r.Control.identity() + r.lockoutIdentity()
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -22,6 +23,9 @@ type Limiter struct {
 	resource *Resource // with copies of the rules
 	given    []*Rule   // the caller's rules, in the same order
 
+	maxHold        time.Duration // the shortest among the rules
+	warnOfLongCall func()
+
 	closed    chan struct{}
 	closeOnce func()
 }
@@ -29,7 +33,7 @@ type Limiter struct {
 // NewLimiter returns a limiter for one or more rules, of which it keeps copies.
 // For a rule that makes no sense, the error wraps a *[RuleError].
 //
-// Limiters with the same [Config.Store] and like rules share their counts.
+// Limiters with the same [Config.Store] share the counts of like rules that have the same [Rule.Name].
 func NewLimiter(config Config, rules ...*Rule) (*Limiter, error) {
 	if len(rules) == 0 {
 		return nil, errors.New("a limiter needs at least one rule")
@@ -37,6 +41,7 @@ func NewLimiter(config Config, rules ...*Rule) (*Limiter, error) {
 	copies := make([]*Rule, len(rules))
 	for i, r := range rules {
 		copies[i] = r.clone()
+		copies[i].countsByName = true
 		if err := validateForLimiter(copies[i]); err != nil {
 			return nil, fmt.Errorf("rule %d: %w", i+1, err)
 		}
@@ -52,12 +57,29 @@ func NewLimiter(config Config, rules ...*Rule) (*Limiter, error) {
 		given:    slices.Clone(rules),
 		closed:   make(chan struct{}),
 	}
+	l.maxHold = shortestMaxHold(l.resource.rules)
+	l.warnOfLongCall = sync.OnceFunc(func() {
+		cmp.Or(config.Log, slog.Default()).Warn("a call outlasted its concurrency slot, so more calls may have run than the limit allows; "+
+			"raise MaxHold above the longest call", "max_hold", l.maxHold)
+	})
 	stop := l.engine.Start()
 	l.closeOnce = sync.OnceFunc(func() {
 		close(l.closed)
 		stop()
 	})
 	return l, nil
+}
+
+// shortestMaxHold is longer than any call if no rule holds slots.
+func shortestMaxHold(rules []*Rule) time.Duration {
+	shortest := MaxDuration
+	for _, r := range rules {
+		c, holdsSlots := r.Control.(*Concurrency)
+		if holdsSlots {
+			shortest = min(shortest, c.MaxHold)
+		}
+	}
+	return shortest
 }
 
 // validateForLimiter also refuses the fields that need more than Wait is told.
@@ -220,8 +242,10 @@ func (p *Permit) Done(outcome Outcome) {
 		return
 	}
 	now := p.limiter.clock()
-	if outcome.Latency == 0 {
-		outcome.Latency = now.Sub(p.granted)
+	lasted := now.Sub(p.granted)
+	if lasted > p.limiter.maxHold {
+		p.limiter.warnOfLongCall()
 	}
+	outcome.Latency = cmp.Or(outcome.Latency, lasted)
 	p.limiter.engine.Finish(now, &p.decision.Ticket, outcome)
 }

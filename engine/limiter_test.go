@@ -3,6 +3,7 @@ package engine_test
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"os"
 	"reflect"
 	"regexp"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/ext-limiter/ext-limiter/engine"
+	"github.com/ext-limiter/ext-limiter/internal/storetest"
 )
 
 // limited is a Limiter in the virtual time of synctest.
@@ -212,4 +214,50 @@ func TestAWaitHoldsNoSlot(t *testing.T) {
 		refusal, _ := errors.AsType[*engine.RefusedError](l.fails(l.Context(), "ann", 100*ms))
 		equal(l, "reason", refusal.Reason, engine.NoSlot)
 	}, tenASecond(), rule(&engine.Concurrency{Limit: 1}))
+}
+
+func TestACancelledWaitDoesNotCountInAWindow(t *testing.T) {
+	withLimiter(t, func(l limited) {
+		l.admits("ann", 0)
+		ctx, cancel := context.WithCancel(l.Context())
+		time.AfterFunc(30*ms, cancel)
+		equal(l, "error", l.fails(ctx, "ann", 30*ms), context.Canceled)
+		l.admits("ann", 70*ms)
+		equal(l, "reason", l.refuses("ann").Reason, engine.OverLimit)
+	}, tenASecond(), rule(&engine.Window{Limit: 2, Per: per(time.Hour)}))
+}
+
+func TestLimitersOnOneStoreShareOnlyRulesOfTheSameName(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := storetest.New(storetest.Config{}).Link()
+		open := func(name string) limited {
+			r := &engine.Rule{Name: name, Control: &engine.Window{Limit: 1, Per: per(time.Hour)}}
+			limiter, err := engine.NewLimiter(engine.Config{Store: store}, r)
+			equal(t, "error", err, nil)
+			t.Cleanup(limiter.Close)
+			return limited{t, limiter}
+		}
+		open("logins").admits("ann", 0)
+		open("exports").admits("ann", 0)
+		equal(t, "reason", open("logins").refuses("ann").Reason, engine.OverLimit)
+	})
+}
+
+func TestAPermitThatOutlastsItsSlotIsLoggedOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log strings.Builder
+		config := engine.Config{Log: slog.New(slog.NewTextHandler(&log, nil))}
+		limiter, err := engine.NewLimiter(config, rule(&engine.Concurrency{Limit: 1}))
+		equal(t, "error", err, nil)
+		defer limiter.Close()
+		warningsAfter := func(work time.Duration) int {
+			permit := limited{t, limiter}.admits("ann", 0)
+			time.Sleep(work)
+			permit.Done(good())
+			return strings.Count(log.String(), "raise MaxHold")
+		}
+		equal(t, "warnings", warningsAfter(engine.DefaultMaxHold), 0)
+		equal(t, "warnings", warningsAfter(time.Minute), 1)
+		equal(t, "warnings", warningsAfter(time.Minute), 1)
+	})
 }

@@ -64,7 +64,8 @@ type Rule struct {
 	// [NewRuleSetWithGlobalKeys]. Where it keeps them does not depend on the rules beside it.
 	Portable bool
 
-	globalKeys bool // see [NewRuleSetWithGlobalKeys]
+	globalKeys   bool // see [NewRuleSetWithGlobalKeys]
+	countsByName bool // see [NewLimiter]
 
 	// The rest is for flow rules, and not for a Breaker.
 	Origin   string  // applies to this caller only, or to OtherOrigins
