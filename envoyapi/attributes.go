@@ -46,6 +46,9 @@ func (s *Server) decideHTTP(ctx context.Context, c *call) error {
 	}
 	c.question.Rules.Map(valueOf(h.Context, domainKey), &h.Attributes, &h.mapping)
 	request := &h.mapping.Request
+	if request.Domain == "" {
+		s.warnOfUnlistedHost(c.protocol)
+	}
 	for _, source := range h.mapping.Missing {
 		s.config.Activity.RecordMissingSource(request.Domain, source)
 	}
@@ -54,6 +57,14 @@ func (s *Server) decideHTTP(ctx context.Context, c *call) error {
 			"domain", request.Domain, "source", source)
 	}
 	return s.decide(ctx, c, request)
+}
+
+// warnOfUnlistedHost leaves the host out, since the client wrote it.
+func (s *Server) warnOfUnlistedHost(p *protocol) {
+	s.unlistedHostWarning.Do(func() {
+		s.config.Log.Warn("no domain takes a request's host, so the request is not limited; "+
+			"add the host to authz.hosts, or give one domain an authz block without hosts", "door", p.name)
+	})
 }
 
 // valueOf reads an absent key as empty.

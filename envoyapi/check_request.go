@@ -38,6 +38,12 @@ const (
 	envoyTimeoutHeader = "X-Envoy-Expected-Rq-Timeout-Ms"
 )
 
+// nginx writes "unix:" in place of the address of a peer on a Unix socket. That peer is on the same host.
+const (
+	unixPeerPrefix = "unix:"
+	loopback       = "127.0.0.1"
+)
+
 // proxyOf takes a request that [routeCheck] has let through. Any other query is
 // ignored, because Caddy passes on the client's unless it is told not to.
 func proxyOf(r *http.Request) proxyKind {
@@ -75,6 +81,12 @@ func (h *httpRequest) readForwarded(r *http.Request, proxy proxyKind) error {
 		h.Path = onlyValue(r.Header, forwardedURI)
 	}
 	h.Peer = lastItem(r.Header[forwardedFor])
+	if strings.HasPrefix(h.Peer, unixPeerPrefix) {
+		// In the header too, since trusted_hops counts from the peer's place in it.
+		forwarded := strings.Join(r.Header[forwardedFor], ",")
+		r.Header.Set(forwardedFor, forwarded[:strings.LastIndex(forwarded, h.Peer)]+loopback)
+		h.Peer = loopback
+	}
 
 	switch {
 	case h.Method == "":

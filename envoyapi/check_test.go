@@ -124,6 +124,39 @@ func TestCheckCountsTrustedHopsFromTheProxysPeer(t *testing.T) {
 	}
 }
 
+// nginx writes "unix:" for a peer on a Unix socket.
+func TestCheckTakesAPeerOnAUnixSocketForLoopback(t *testing.T) {
+	for forwardedFor, rules := range map[string]string{
+		"198.51.100.1, 192.0.2.7, unix:":    strings.Replace(oneLogin, "hosts:", "trusted_hops: 1, hosts:", 1),
+		"192.0.2.7\nX-Forwarded-For: unix:": strings.Replace(oneLogin, "hosts:", "trusted_hops: 1, hosts:", 1),
+		"192.0.2.7, unix:/run/front.sock":   strings.Replace(oneLogin, "192.0.2.7", "127.0.0.1", 1),
+		"unix:":                             strings.Replace(oneLogin, "192.0.2.7", "127.0.0.1", 1),
+	} {
+		f := serveRules(t, rules)
+		for _, want := range []int{http.StatusOK, http.StatusForbidden} {
+			w := f.askCheck("GET /check?refuse=403" + forwardedLogin + "X-Forwarded-For: " + forwardedFor + "\n")
+			if w.Code != want {
+				t.Errorf("%q: got %d, want %d", forwardedFor, w.Code, want)
+			}
+		}
+	}
+}
+
+func TestAHostThatNoDomainListsIsCountedAndLoggedOnce(t *testing.T) {
+	f := serveRules(t, oneLogin)
+	f.askCheck(envoyLogin + fromClient)
+	if strings.Contains(f.logged.String(), "authz.hosts") {
+		t.Errorf("a warning for a listed host:\n%s", f.logged)
+	}
+	for range 2 {
+		f.askCheck(strings.Replace(envoyLogin, "shop.test", "other.test", 1) + fromClient)
+	}
+	f.expectMetric("unknown_domain_total 2")
+	if log := f.logged.String(); strings.Count(log, "authz.hosts") != 1 || strings.Contains(log, "other.test") {
+		t.Errorf("the log is\n%s", log)
+	}
+}
+
 func TestCheckSkipsRulesThatNeedOutcomes(t *testing.T) {
 	f := serveRules(t, "authz: {descriptors: [[path]]}\ndescriptors: [{key: path, flow: [{concurrency: 1}, {limit: 1, per: 1h, count_if: [401]}]}]")
 	for range 3 {

@@ -76,7 +76,7 @@ type Server struct {
 	sources     descriptors.SourceWatch
 	quotaLoop   func() *quotaLoop // starts it on first use
 
-	lateWarning, abandonedWarning sync.Once
+	lateWarning, abandonedWarning, unlistedHostWarning sync.Once
 
 	noRules   atomic.Bool // see SetHasRules
 	draining  atomic.Bool
