@@ -53,6 +53,12 @@ func lockouts() stories {
 			s.load(logins(time.Minute, time.Hour))
 			s.expect("PP").finish(2, wrongPassword()).at(time.Minute).expect("PP").finish(2, wrongPassword()).expect("P")
 		},
+		"slow calls begin no faster than the limit, and their failures still lock": func(s *story) {
+			s.load(logins(time.Minute, time.Hour))
+			s.expect("PPPF").at(time.Minute).expect("PPPF")
+			s.at(5*time.Minute).finish(3, wrongPassword())
+			equal(s, "reason", s.expect("F").check().Reason, engine.LockedOut)
+		},
 		"without statuses, the call that reaches the limit begins the lockout": func(s *story) {
 			s.load(rule(&engine.Window{Limit: 2, Lockout: time.Minute}))
 			s.expect("PPF").at(59 * time.Second).expect("F").at(time.Minute).expect("PPF")
