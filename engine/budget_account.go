@@ -75,13 +75,18 @@ type Account struct {
 	Used        int64 // as in [Usage]
 	FirstBucket int64 // of a window: the oldest bucket that counts
 	Bucket      int64 // and the current one
-	Offline     bool  // the store did not answer, so Others is out of date
+	Offline     bool  // the store did not answer, so Others and Used are out of date
+	Replicas    int64 // that share the count. While Offline, a hit here adds so many to Used
+	WasReset    bool  // the count was reset, which ended its leases. It is for the caller to clear this
 
 	// For [Engine.Lease], which sets Granted to all the hits wanted, or to none.
 	Wanted  int64
 	Granted Lease
 
 	posted, posting postedClaim // as of the last transaction, and of the one under way
+	resetAt         int64       // when the count was last reset
+	knownResetAt    int64       // the same, as of the last transaction
+	isSettled       bool        // at least once
 }
 
 type postedClaim struct {
@@ -92,9 +97,11 @@ type postedClaim struct {
 // Settle brings accounts up to date. It blocks only to ask the store.
 func (e *Engine) Settle(now time.Time, accounts []*Account) {
 	for some := range slices.Chunk(accounts, accountsPerJob) {
-		offline := e.ledger.Do(now, DefaultStoreTimeout, accountJob{some, (*Account).settle})
+		e.ledger.Do(now, DefaultStoreTimeout, accountJob{some, (*Account).settle})
 		for _, a := range some {
-			a.Offline = offline
+			a.WasReset = a.WasReset || a.hasNewReset()
+			a.knownResetAt = max(a.knownResetAt, a.resetAt)
+			a.isSettled = true
 			a.posted = a.posting
 			a.Spent = 0
 			a.Returned = nil
@@ -123,7 +130,10 @@ func (job accountJob) Run(tx *ledger.Tx) {
 
 func (a *Account) settle(tx *ledger.Tx) {
 	a.exchangeClaims(tx)
+	a.resetAt = tx.Read(new(resetRow(a.Budget.count.key))).At(0)
+	a.Replicas = tx.Replicas(a.Budget.count.share)
 
+	savepoint := tx.Savepoint()
 	rule := a.Budget.Rule
 	j := judge{call: &a.Budget.call, tx: tx}
 	j.selectEntry(0)
@@ -138,12 +148,17 @@ func (a *Account) settle(tx *ledger.Tx) {
 		}
 		a.Used = control.usage(&j, rule).Used
 	}
+	tx.CountAsShare(savepoint)
 }
+
+func (a *Account) hasNewReset() bool { return a.isSettled && a.resetAt > a.knownResetAt }
 
 func (a *Account) settleWindow(j *judge, w *Window) {
 	for _, lease := range a.Returned {
 		unused := charge{layout: &w.layout, row: a.Budget.count, bucket: lease.Bucket, hits: lease.Hits}
-		unused.giveBack(j.tx)
+		if !a.hasNewReset() { // or else it would come out of what has been counted since
+			unused.giveBack(j.tx)
+		}
 	}
 	op := ledger.Op{Limit: a.Budget.Limit}
 	w.layout.initOp(&op, j.tx, a.Budget.count)
@@ -151,6 +166,7 @@ func (a *Account) settleWindow(j *judge, w *Window) {
 		j.account(&op)
 	}
 	a.Used = j.tx.Peek(&op).Used
+	a.Offline = a.Offline || j.tx.Unreachable(&op.Row)
 	a.FirstBucket = op.From
 	a.Bucket = op.Cell
 }
@@ -179,8 +195,12 @@ func (a *Account) exchangeClaims(tx *ledger.Tx) {
 	row := a.Budget.count.neverMirrored().part(partClaimsOnBudget).withTTL(ClaimLife)
 	row.Keep = oldest * cellsPerClaim
 	row.Class = ledger.Slots // a claim ends with its replica
+	if !tx.Shares(&row) {
+		return
+	}
 
 	cells := tx.Read(&row)
+	a.Offline = tx.Unreachable(&row)
 	a.Others = Claim{}
 	a.Lapsing = false
 	for at := oldest; at <= second+1; at++ { // another replica's clock may be a little ahead

@@ -225,14 +225,9 @@ func (c *Concurrency) renewEvery() time.Duration { return c.MaxHold / renewalsPe
 // limit, because its call is in flight whether or not there is room.
 func (c *Concurrency) moveSlot(tx *ledger.Tx, item *ticketItem, cell int64) {
 	take := ledger.Op{Row: c.slots(item.row()), Kind: ledger.Add, Cell: cell, From: c.oldestCell(tx.Now), Delta: 1}
-	if tx.Partitioned(&take.Row) {
-		// Like the release below, a take then counts once for each replica.
-		take.Kind = ledger.Take
-		take.Limit = MaxLimit
-		tx.Take(&take)
-	} else {
-		tx.Write(&take)
-	}
+	savepoint := tx.Savepoint()
+	tx.Write(&take)
+	tx.CountAsShare(savepoint) // like the release below
 	c.release(tx, item)
 	item.slot = cell
 	outcomeRegisterOf(item.rule).slotRenewed(tx, cell)

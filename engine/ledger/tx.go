@@ -80,6 +80,15 @@ func (tx *Tx) Partitioned(row *Row) bool {
 	return tx.Replicas(row.Share) > 1 && tx.sharing.shardOf(row.Key).down != nil
 }
 
+// Shares reports whether a row is kept in a store.
+func (tx *Tx) Shares(row *Row) bool { return tx.shares(row.Share) }
+
+// Unreachable reports whether the store cannot be asked about a shared row:
+// its shard is down, or the job is out of time.
+func (tx *Tx) Unreachable(row *Row) bool {
+	return tx.shares(row.Share) && tx.storeUnusable(tx.sharing.useLocked(row, tx.Now))
+}
+
 // RequireFreshViews makes the transaction go only by what the store has said since it arrived.
 func (tx *Tx) RequireFreshViews() { tx.viewLife = 0 }
 
@@ -182,6 +191,17 @@ func (tx *Tx) Write(op *Op) { tx.writes = append(tx.writes, write{Op: *op}) }
 
 // Savepoint returns a point to which the transaction can be rolled back.
 func (tx *Tx) Savepoint() int { return len(tx.writes) }
+
+// CountAsShare makes the writes since a savepoint come out of this replica's share
+// of each [Tx.Partitioned] row, or go back to it. Like takes, they then count once for each replica.
+func (tx *Tx) CountAsShare(savepoint int) {
+	for i := savepoint; i < len(tx.writes); i++ {
+		w := &tx.writes[i]
+		if tx.Partitioned(&w.Row) {
+			w.funding = offlineShare
+		}
+	}
+}
 
 // RollbackTo discards the writes made since a savepoint, except those to keep on a refusal.
 func (tx *Tx) RollbackTo(savepoint int) {

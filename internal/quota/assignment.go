@@ -48,11 +48,14 @@ type Assignment struct {
 // assign sends the bucket its assignment, if the proxy needs to hear it.
 func (b *bucket) assign(now time.Time) {
 	next := b.assignment(now)
+	// Only demand may leave a share a little off. A limit that has changed is followed exactly.
+	isGoodEnough := next.isNear(b.sent) && !b.isOutdated || next.equals(b.sent)
 	b.reported = false
+	b.isOutdated = false
 	b.isLeaseRenewed = false
 	b.mustRefill = false
 
-	if !next.Refill && next.isNear(b.sent) {
+	if !next.Refill && isGoodEnough {
 		if now.Sub(b.sentAt) < renewAfter {
 			return
 		}
@@ -62,6 +65,10 @@ func (b *bucket) assign(now time.Time) {
 	b.sent = next
 	b.sentAt = now
 	b.stream.send(next)
+}
+
+func (a Assignment) equals(other Assignment) bool {
+	return a.Action == other.Action && a.Rate == other.Rate && a.Burst == other.Burst
 }
 
 func (a Assignment) isNear(other Assignment) bool {
@@ -88,17 +95,17 @@ func (b *bucket) assignment(now time.Time) Assignment {
 		share.rate = min(share.rate, b.formerRate)
 	}
 
+	b.savings.setShare(now, share)
+	b.isRationed = leased != unlimited && b.needsRation(share, leased)
+
 	switch {
 	case b.isBlocked || leased.burst == 0:
 		return Assignment{ID: b.id, Action: DenyAll}
 	case share == unlimited && leased == unlimited:
 		return Assignment{ID: b.id, Action: AllowAll}
-	case leased.burst <= share.burst:
-		// The lease is the tokens. Only a renewal may set them, since some have been used since the last.
-		return b.meter(leased.within(share), b.isLeaseRenewed)
+	case b.isRationed:
+		return b.ration(share, leased)
 	}
-	// Until the next report, the share must not hand out more than is leased.
-	share.rate = min(share.rate, (leased.burst-share.burst)/b.demand.interval.Seconds())
 	return b.meter(share, b.mustRefill || b.isOwedTokens(now))
 }
 

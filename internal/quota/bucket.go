@@ -28,17 +28,21 @@ type bucket struct {
 	isBlocked bool            // by one of those, or by a limit of the service
 
 	demand     demand
+	savings    savings
 	reportedAt time.Time
+	guessedAt  time.Time // up to when its spending has been reported or guessed
 	activeAt   time.Time // of the last report with requests
 	returnedAt time.Time // when it came from another stream, if it did
 	formerRate float64   // the share that it had there, if its refusals gave that away
 
-	sent   Assignment
-	sentAt time.Time
+	sent       Assignment
+	sentAt     time.Time
+	isRationed bool // see ration.go
 
 	reported         bool // since it was last assigned
 	ranDry           bool // that report had refusals
-	isLeaseRenewed   bool // since then
+	isLeaseRenewed   bool // since it was last assigned
+	isOutdated       bool // since then, one of its limits has changed or been reset
 	mustRefill       bool // a reset has filled its token bucket
 	isDue, isRemoved bool
 }
@@ -67,6 +71,33 @@ func (s *Stream) add(now time.Time, usage *Usage) *bucket {
 
 // isNew reports whether the bucket has yet to get an assignment.
 func (b *bucket) isNew() bool { return b.sentAt.IsZero() }
+
+// probablyAllowed returns what the proxy has allowed since its last report or the last guess, if demand has been steady.
+func (b *bucket) probablyAllowed(now time.Time) int64 {
+	seconds := now.Sub(b.guessedAt).Seconds()
+	hits := b.demand.rate * seconds
+	refilled := b.sent.Rate * seconds
+	switch {
+	case b.sent.Action == DenyAll:
+		return 0
+	case b.sent.Action != Meter:
+	case b.ranDry && !b.isRationed: // so it had no tokens to start with
+		hits = min(hits, refilled)
+	default:
+		hits = min(hits, float64(b.sent.Burst)+refilled)
+	}
+	return int64(hits)
+}
+
+// guessSpending takes what the proxy has probably allowed off the bucket's leases and savings, ahead of its report.
+func (b *bucket) guessSpending(now time.Time) {
+	hits := b.probablyAllowed(now)
+	b.guessedAt = now
+	b.savings.guess(now, hits)
+	for _, m := range b.members {
+		m.lease.prepay(hits)
+	}
+}
 
 func (d *Divider) remove(now time.Time, b *bucket) {
 	for _, m := range b.members {
@@ -108,7 +139,7 @@ func (d *Divider) matchBucket(now time.Time, rules *descriptors.Set, b *bucket) 
 		var m *member
 		i := slices.IndexFunc(former, func(m *member) bool { return m.budget.Count() == budget.Count() })
 		if i < 0 {
-			m = d.join(now, b, budget)
+			m = d.join(b, budget)
 		} else {
 			m = former[i]
 			former = slices.Delete(former, i, i+1)

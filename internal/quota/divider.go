@@ -11,7 +11,8 @@
 // A rate is divided into shares that follow demand (share.go). The replicas tell
 // each other their pools' demand through the engine, so each can work out its own
 // members' shares. A long window is instead spent through leases, which its
-// ordinary count pays for ahead (lease.go).
+// ordinary count pays for ahead (lease.go). Envoy has one token bucket for all
+// of a bucket's limits, so a short lease and a rate have to be combined (ration.go).
 package quota
 
 import (
@@ -140,9 +141,15 @@ func (d *Divider) reportBucket(now time.Time, rules *descriptors.Set, b *bucket,
 		for _, gap := range gaps {
 			d.config.OnFault(Fault{Kind: RuleNotEnforced, Domain: b.stream.domain, Gap: gap})
 		}
+	} else {
+		for _, m := range b.members {
+			m.spend(0)
+		}
 	}
 	b.demand.add(now, usage.Allowed+usage.Denied)
+	b.savings.report(now, usage.Allowed)
 	b.reportedAt = now
+	b.guessedAt = now
 	b.reported = true
 	b.ranDry = usage.Denied > 0
 

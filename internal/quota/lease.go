@@ -2,6 +2,7 @@ package quota
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/ext-limiter/ext-limiter/engine"
@@ -18,6 +19,9 @@ const (
 	// Load may shift to any member. So each also holds the demand of this many
 	// average members for one report, up to half of its even part of the room.
 	shiftedMembers = 3
+
+	// noBucket is before every window.
+	noBucket = math.MinInt64
 )
 
 func isLong(rule *engine.Rule) bool {
@@ -28,11 +32,10 @@ func isLong(rule *engine.Rule) bool {
 // A lease is the hits that a member may still allow, which its window has counted already.
 type lease struct {
 	engine.Lease
-	prepaid    int64   // hits that were taken off it by a guess, ahead of their report
-	refill     float64 // the hits a second that the member may add, should no report be answered
-	wanted     int64   // in the current round
-	isOutdated bool    // the rule has changed
-	isSized    bool    // at least once
+	prepaid engine.Lease // what was taken off it by a guess, ahead of its report
+	refill  float64      // the hits a second that the member may add, should no report be answered
+	wanted  int64        // in the current round
+	isSized bool         // at least once
 }
 
 func (l *lease) isSpent() bool { return l.isSized && l.Hits == 0 }
@@ -50,25 +53,40 @@ func leaseSize(room int64, limit allowance, interval time.Duration, one, all cro
 }
 
 // spend pays for hits that the proxy has allowed: from the lease, and past that from the window.
+// What was prepaid for more than these goes back.
 func (m *member) spend(hits int64) {
-	hits = max(hits-m.lease.prepaid, 0)
-	m.lease.prepaid = 0
+	prepaid := m.lease.prepaid
+	m.lease.prepaid = engine.Lease{}
+	if hits < prepaid.Hits {
+		prepaid.Hits -= hits
+		m.pool.account.Returned = append(m.pool.account.Returned, prepaid)
+		return
+	}
+	hits -= prepaid.Hits
 	covered := min(hits, m.lease.Hits)
 	m.lease.Hits -= covered
 	m.pool.account.Spent += hits - covered
 }
 
-// guessSpending takes off the lease what the proxy has probably allowed since its last report.
-func (m *member) guessSpending(now time.Time) {
-	guess := int64(m.bucket.demand.rate*now.Sub(m.bucket.reportedAt).Seconds()) - m.lease.prepaid
-	guess = min(max(guess, 0), m.lease.Hits)
-	m.lease.Hits -= guess
-	m.lease.prepaid += guess
+// prepay takes hits off the lease that have yet to be reported.
+func (l *lease) prepay(hits int64) {
+	hits = min(hits, l.Hits)
+	l.Hits -= hits
+	if l.prepaid.Hits == 0 {
+		l.prepaid.Bucket = l.Bucket
+	}
+	l.prepaid.Hits += hits
+}
+
+// void ends a lease that its window no longer counts. Nothing of it may go back.
+func (l *lease) void() {
+	l.Hits = 0
+	l.prepaid.Bucket = noBucket
 }
 
 // payUp ends the lease of a member that leaves.
 func (m *member) payUp(now time.Time) {
-	m.guessSpending(now)
+	m.lease.prepay(m.bucket.probablyAllowed(now))
 	m.giveBack(m.lease.Hits)
 }
 
@@ -78,7 +96,7 @@ func (m *member) giveBack(hits int64) {
 	}
 	account := &m.pool.account
 	account.Returned = append(account.Returned, engine.Lease{Bucket: m.lease.Bucket, Hits: hits})
-	account.Used = max(account.Used-hits, 0)
+	account.Used = max(account.Used-hits*m.pool.roomDivisor(), 0)
 	m.lease.Hits -= hits
 }
 
@@ -87,9 +105,15 @@ func (m *member) giveBack(hits int64) {
 func (d *Divider) renewLeases(now time.Time) {
 	var renewed []*member
 	for _, b := range d.dueBuckets {
+		// A renewal sets the proxy's tokens, so it must bring all of the bucket's leases up to date.
+		if !slices.ContainsFunc(b.members, (*member).needsRenewal) {
+			continue
+		}
+		b.guessSpending(now)
+		b.isLeaseRenewed = true
 		for _, m := range b.members {
-			if m.pool.isLeased && m.needsRenewal() {
-				m.resize(now)
+			if m.pool.isLeased {
+				m.resize()
 				renewed = append(renewed, m)
 			}
 		}
@@ -123,30 +147,44 @@ func (d *Divider) renewLeases(now time.Time) {
 // needsRenewal reports whether the lease is to be resized. Between reports
 // nobody knows how much of it is left, so that takes a good reason.
 func (m *member) needsRenewal() bool {
-	hasRoomAgain := m.isEnforced && !m.bucket.isBlocked && m.lease.Hits == 0 && m.pool.account.Used < m.budget.Limit
-	return m.bucket.reported || m.lease.isOutdated || m.isLeaseVoid() || hasRoomAgain
+	hasRoomAgain := m.isEnforced && !m.bucket.isBlocked && m.lease.Hits == 0 && m.freeHits() > 0
+	return m.pool.isLeased && (m.bucket.reported || m.bucket.isOutdated || m.isLeaseVoid() || hasRoomAgain)
 }
 
-// isLeaseVoid reports whether the window no longer counts the lease: it has moved on, or was reset.
+// freeHits returns how many more hits this replica may lease under the member's limit. It is negative past the limit.
+func (m *member) freeHits() int64 {
+	return (m.budget.Limit - m.pool.account.Used) / m.pool.roomDivisor()
+}
+
+// roomDivisor is one, unless the store is away. Then each replica has an even part of the room.
+func (p *pool) roomDivisor() int64 {
+	if p.account.Offline {
+		return p.account.Replicas
+	}
+	return 1
+}
+
+// isLeaseVoid reports whether the window no longer counts the lease: it has moved on, or its count is lost.
 func (m *member) isLeaseVoid() bool {
 	account := &m.pool.account
 	return m.lease.Hits > 0 && (m.lease.Bucket < account.FirstBucket || account.Used < m.lease.Hits)
 }
 
 // resize gives back what the member holds too much, or notes what it wants more.
-func (m *member) resize(now time.Time) {
+func (m *member) resize() {
 	b, account := m.bucket, &m.pool.account
-	isVoid := m.isLeaseVoid()
-	m.guessSpending(now)
 	switch {
-	case isVoid:
-		m.lease.Hits = 0
+	case m.isLeaseVoid():
+		m.lease.void()
 	case m.lease.Bucket != account.Bucket: // hits count from when they are used, not from when they were leased
 		m.giveBack(m.lease.Hits)
 	}
 
 	all := m.pool.all()
-	room := max(m.budget.Limit-account.Used-account.Wanted+m.lease.Hits, 0)
+	if account.Offline {
+		all = m.pool.local()
+	}
+	room := max(m.freeHits()-account.Wanted+m.lease.Hits, 0)
 	size := int64(0)
 	if m.isEnforced && !b.isBlocked {
 		isIdle := b.demand.isKnown && b.demand.rate == 0
@@ -155,9 +193,7 @@ func (m *member) resize(now time.Time) {
 	m.giveBack(max(m.lease.Hits-size, 0))
 	m.lease.wanted = size - m.lease.Hits
 	m.lease.refill = float64(room-size) / all.members / max(m.budget.Rule.Span(), AssignmentLife).Seconds()
-	m.lease.isOutdated = false
 	m.lease.isSized = true
-	b.isLeaseRenewed = true
 
 	if m.lease.wanted > 0 && (account.Wanted == 0 || m.budget.Limit > account.Budget.Limit) {
 		account.Budget = m.budget // the take must fit under the highest limit of those that it is for

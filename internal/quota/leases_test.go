@@ -118,3 +118,115 @@ func (f *fleet) reset() {
 		r.engine.Reset(time.Now(), keys)
 	}
 }
+
+func tenantRules(rules string) string { return "descriptors: [{key: tenant, flow: [" + rules + "]}]\n" }
+
+func TestTokenBucketHoldsBesideALongWindow(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		rules   string
+		offered float64
+		split   []float64
+		want    float64 // in three minutes
+	}{
+		{"{limit: 1, burst: 100}, {limit: 1000, per: day}", 5, []float64{1}, 280},
+		{"{limit: 10, burst: 1000}, {limit: 10000, per: day}", 50, split(3), 2800},
+		{"{limit: 200, per: day, burst: 200}, {limit: 100, per: minute}", 20, []float64{1}, 200},
+		{"{limit: 10, burst: 100}, {limit: 300, per: minute}", 50, split(3), 900},
+	} {
+		simulate(t, 1, 2, tenantRules(c.rules), func(f *fleet) {
+			f.offer(c.offered, c.split)
+			expect(t, c.rules, f.run(3*time.Minute).admitted, 0.98*c.want, 1.02*c.want)
+		})
+	}
+}
+
+func TestTrafficUnderARateAndALongWindowIsNotRefused(t *testing.T) {
+	simulate(t, 1, 1, tenantRules("{limit: 1300}, {limit: 6000, per: minute}"), func(f *fleet) {
+		f.offer(70, []float64{1})
+		expect(t, "refused", f.run(5*time.Minute).refusedPercent(), 0, 0)
+	})
+	simulate(t, 1, 1, tenantRules("{limit: 1000}, {limit: 16000, per: day}"), func(f *fleet) {
+		f.offer(80, []float64{1})
+		expect(t, "refused", f.run(3*time.Minute).refusedPercent(), 0, 0)
+	})
+}
+
+func TestANewMinuteDoesNotRenewADailyLease(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(4) {
+		simulate(t, seed, 1, tenantRules("{limit: 300, per: day}, {limit: 1000, per: minute}"), func(f *fleet) {
+			f.run(52 * second)
+			f.offer(40, []float64{1})
+			expect(t, "admitted", f.run(30*second).admitted, 297, 303)
+		})
+	}
+}
+
+func TestResetEndsTheLeasesThatAreOut(t *testing.T) {
+	t.Parallel()
+	for _, parts := range [][]float64{split(3), reversed(split(3)), {0.5, 0.5}} {
+		simulate(t, 1, 2, daily(4000), func(f *fleet) {
+			f.offer(100, parts)
+			f.run(15 * second)
+			f.reset()
+			expect(t, "admitted after the reset", f.run(70*second).admitted, 3940, 4039)
+		})
+	}
+}
+
+func TestReplicasWithoutRedisLeaseOnlyTheirShare(t *testing.T) {
+	t.Parallel()
+	for _, limit := range []float64{1000, 2000, 5000} {
+		simulate(t, 1, 2, daily(int(limit)), func(f *fleet) {
+			f.run(2 * second)
+			f.cutRedis(true)
+			f.run(second)
+			f.offer(200, []float64{0.5, 0.5})
+			expect(t, "admitted, of the limit", 100*f.run(60*second).admitted/limit, 95, 101)
+		})
+	}
+}
+
+func TestSlidingLeasesKeepTheirShareWithoutRedis(t *testing.T) {
+	simulate(t, 1, 2, tenantRules("{limit: 6000, per: 1m}"), func(f *fleet) {
+		f.offer(70, []float64{0.5, 0.5})
+		f.run(settling)
+		f.cutRedis(true)
+		expect(t, "refused at 70%", f.run(2*time.Minute).refusedPercent(), 0, 0)
+	})
+}
+
+func TestBucketTakesOneKeyInMemory(t *testing.T) {
+	simulate(t, 1, 1, daily(1000), func(f *fleet) {
+		f.offer(10, []float64{1})
+		f.run(settling)
+		expect(t, "keys", float64(f.replicas[0].engine.Stats().Keys), 1, 1)
+	})
+}
+
+func TestHitsThatARateRefusedAreNotTakenOffTheNextMinute(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(4) {
+		simulate(t, seed, 1, tenantRules("{limit: 10}, {limit: 300, per: minute}"), func(f *fleet) {
+			f.run(45 * second)
+			f.offer(200, []float64{1})
+			f.run(15 * second)
+			expect(t, "admitted in the next minute", f.run(time.Minute).admitted, 290, 303)
+		})
+	}
+}
+
+func TestGuessThatWasTooHighIsReturned(t *testing.T) {
+	simulate(t, 1, 1, daily(10_000), func(f *fleet) {
+		f.offer(100, []float64{1})
+		f.run(settling)
+		f.run(time.Until(f.proxies[0].nextReport) + step)
+		f.offer(0, []float64{1})
+		f.run(4 * second)
+		f.load(daily(20_000))
+		f.run(2 * time.Minute)
+		admitted := sum(f.history).admitted
+		expect(t, "usage", float64(f.used()), admitted, admitted)
+	})
+}

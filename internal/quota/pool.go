@@ -1,7 +1,6 @@
 package quota
 
 import (
-	"math"
 	"time"
 
 	"github.com/ext-limiter/ext-limiter/engine"
@@ -24,9 +23,8 @@ type pool struct {
 	fraction     float64
 	offlineUntil time.Time
 
-	unbilled  backlog // of a rate
-	settledAt time.Time
-	isDue     bool
+	unbilled backlog // of a rate
+	isDue    bool
 }
 
 // A member is one bucket's part in a pool.
@@ -43,10 +41,10 @@ type member struct {
 	lease       lease
 }
 
-func (d *Divider) join(now time.Time, b *bucket, budget engine.Budget) *member {
+func (d *Divider) join(b *bucket, budget engine.Budget) *member {
 	p := d.pools[budget.Count()]
 	if p == nil {
-		p = &pool{isLeased: isLong(budget.Rule), members: map[*member]struct{}{}, settledAt: now}
+		p = &pool{isLeased: isLong(budget.Rule), members: map[*member]struct{}{}}
 		d.pools[budget.Count()] = p
 	}
 	m := &member{bucket: b, pool: p, isReturning: !b.returnedAt.IsZero()}
@@ -57,13 +55,14 @@ func (d *Divider) join(now time.Time, b *bucket, budget engine.Budget) *member {
 func (d *Divider) leave(now time.Time, m *member) {
 	m.payUp(now)
 	m.setClaim(engine.Claim{})
+	m.bucket.isOutdated = true
 	delete(m.pool.members, m)
 	d.markPoolDue(m.pool)
 }
 
 func (m *member) setBudget(budget engine.Budget, isEnforced bool) {
-	if budget.Limit != m.budget.Limit || isEnforced != m.isEnforced {
-		m.lease.isOutdated = true
+	if budget.Limit != m.budget.Limit || budget.Burst != m.budget.Burst || isEnforced != m.isEnforced {
+		m.bucket.isOutdated = true
 	}
 	m.budget = budget
 	m.limit = allowanceOf(&budget)
@@ -132,28 +131,25 @@ func (d *Divider) markPoolDue(p *pool) {
 // settlePools tells the engine what the due pools claim and have spent, and learns the same of other replicas.
 func (d *Divider) settlePools(now time.Time) {
 	accounts := make([]*engine.Account, len(d.duePools))
-	usedBefore := make([]int64, len(d.duePools))
 	for i, p := range d.duePools {
 		p.account.Spent += p.unbilled.take(now, len(p.members) == 0)
 		accounts[i] = &p.account
-		usedBefore[i] = p.account.Used
 	}
 	d.config.Engine.Settle(now, accounts)
-	for i, p := range d.duePools {
+	for _, p := range d.duePools {
 		if len(p.members) > 0 {
-			d.noteFraction(now, p)
-			p.noteReset(now, usedBefore[i])
+			p.noteFraction(now)
+			p.noteReset(now)
 		}
-		p.settledAt = now
 	}
 }
 
-func (d *Divider) noteFraction(now time.Time, p *pool) {
+func (p *pool) noteFraction(now time.Time) {
 	switch {
 	case p.account.Offline:
 		p.offlineUntil = now.Add(recovery)
 		if p.fraction == 0 {
-			p.fraction = 1 / float64(max(d.config.Engine.Stats().Replicas, 1))
+			p.fraction = 1 / float64(p.account.Replicas)
 		}
 	case !now.Before(p.offlineUntil):
 		limit := allowanceOf(&p.account.Budget)
@@ -161,15 +157,21 @@ func (d *Divider) noteFraction(now time.Time, p *pool) {
 	}
 }
 
-// noteReset notices that a token bucket is full again far sooner than time could have filled it.
-func (p *pool) noteReset(now time.Time, usedBefore int64) {
-	budget := &p.account.Budget
-	earned := allowanceOf(budget).rate * (now.Sub(p.settledAt) + usualInterval).Seconds()
-	if budget.Burst == 0 || p.account.Used > 0 || float64(usedBefore) <= earned+1 {
+// noteReset ends the members' leases, or fills their token buckets, if the count has been reset.
+func (p *pool) noteReset(now time.Time) {
+	if !p.account.WasReset {
 		return
 	}
+	p.account.WasReset = false
 	for m := range p.members {
-		m.bucket.mustRefill = true
+		b := m.bucket
+		b.guessSpending(now)
+		b.isOutdated = true
+		m.lease.void()
+		if !p.isLeased {
+			b.savings.refill()
+			b.mustRefill = true
+		}
 	}
 }
 
@@ -182,36 +184,4 @@ func (d *Divider) closePools() {
 		}
 	}
 	d.duePools = nil
-}
-
-// A backlog is hits that proxies have allowed under a rate, and that its count
-// has yet to hear of. They are passed on as evenly as they came, since a whole
-// report at once would overfill a short window.
-type backlog struct {
-	hits        float64
-	from, until time.Time
-}
-
-func (b *backlog) add(now time.Time, hits int64, over time.Duration) {
-	if b.hits < 1 {
-		b.from = now
-	}
-	// The end moves by the new hits' weight, so that each is late by the same time on average.
-	left := max(b.until.Sub(now), 0)
-	b.hits += float64(hits)
-	b.until = now.Add(left + time.Duration(float64(over-left)*float64(hits)/max(b.hits, 1)))
-}
-
-// take returns the hits that are due by now, or all.
-func (b *backlog) take(now time.Time, all bool) int64 {
-	due := b.hits
-	if !all && now.Before(b.until) {
-		due *= float64(now.Sub(b.from)) / float64(b.until.Sub(b.from))
-	}
-	due = math.Floor(due)
-	if due > 0 {
-		b.hits -= due
-		b.from = now
-	}
-	return int64(due)
 }

@@ -278,3 +278,24 @@ func TestLimitWithFewerHitsThanProxiesIsAFault(t *testing.T) {
 		}
 	})
 }
+
+func TestSmallChangeOfALimitIsSent(t *testing.T) {
+	simulate(t, 1, 1, tenantRules("{limit: 100, per: minute, burst: 10}"), func(f *fleet) {
+		f.offer(20, []float64{1})
+		f.run(settling)
+		f.load(tenantRules("{limit: 80, per: minute, burst: 10}"))
+		expect(t, "admitted a minute", f.run(3*time.Minute).admitted/3, 79, 81)
+	})
+}
+
+func TestLocalRateIsWholeWithoutRedis(t *testing.T) {
+	simulate(t, 1, 2, perSecond(1000), func(f *fleet) {
+		f.offer(300, []float64{1})
+		f.run(settling)
+		f.cutRedis(true)
+		f.run(second)
+		f.load(tenantRules("{name: rate, limit: 1000}, {limit: 100, share: local}"))
+		f.run(second)
+		expect(t, "admitted a second", f.run(settling).admitted/10, 98, 102)
+	})
+}

@@ -91,7 +91,7 @@ func (b *bucket) tightest(now time.Time) (tightest *member) {
 		if !m.isEnforced || m.claim.Members == 0 {
 			continue
 		}
-		hits := float64(m.lease.Hits + m.lease.prepaid)
+		hits := float64(m.lease.Hits + m.lease.prepaid.Hits)
 		if !m.pool.isLeased {
 			share := m.share(now)
 			hits = share.burst + share.rate*now.Sub(b.reportedAt).Seconds()
