@@ -164,6 +164,57 @@ func TestQuotaAssignments(t *testing.T) {
 	})
 }
 
+func TestSlowRatesAreSentExactly(t *testing.T) {
+	const day = 24 * 60 * 60
+	perFill := map[uint32]float64{}
+	for _, rate := range []float64{1.0 / (30 * day), 10.0 / day, 5.0 / 3600, 0.05, 0.0999, 0.5, 1, 500, 5000, 1e6} {
+		var w wire.Writer
+		writeAssignment(&w, quota.Assignment{Action: quota.Meter, Rate: rate, Burst: 1})
+		var response quotav3.RateLimitQuotaResponse
+		err := proto.Unmarshal(w.Bytes, &response)
+		if err != nil {
+			t.Fatal(err)
+		}
+		bucket := response.GetBucketAction()[0].GetQuotaAssignmentAction().GetRateLimitStrategy().GetTokenBucket()
+		tokens := bucket.GetTokensPerFill().GetValue()
+		sent := float64(tokens) / bucket.GetFillInterval().AsDuration().Seconds()
+		if sent < 0.99*rate || sent > 1.01*rate {
+			t.Errorf("a rate of %g is sent as %g", rate, sent)
+		}
+		if perFill[tokens] != 0 {
+			t.Errorf("Envoy would not notice a change from %g to %g", perFill[tokens], rate)
+		}
+		perFill[tokens] = rate
+	}
+}
+
+func TestProxyThatNeverReadsHoldsUpNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := serveRules(t, quotaRules)
+		stream, err := quotav3.NewRateLimitQuotaServiceClient(f.conn).StreamRateLimitQuotas(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		var usages []*bucketUsage
+		for i := range 1000 {
+			usages = append(usages, usageOf(fmt.Sprintf("plan=%0500d", i), 1, 0))
+		}
+		go func() {
+			for stream.Send(quotaReport(usages...)) == nil {
+				time.Sleep(time.Second)
+			}
+		}()
+		time.Sleep(5 * time.Second)
+
+		p := f.quotaProxy()
+		p.report(usageOf("tenant=ann", 1, 0))
+		p.expect(map[string]string{"ann": "90 at 100/s"})
+
+		f.stop(time.Second)
+		time.Sleep(time.Second) // for the sender to end
+	})
+}
+
 func TestQuotaInShadowModeAllowsAll(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := serveRules(t, quotaRules, func(c *Config) { c.Shadow = true }).quotaProxy()

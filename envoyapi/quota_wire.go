@@ -56,9 +56,11 @@ const (
 )
 
 const (
-	// fillSeconds is the fill_interval of every token bucket. Envoy refills continuously,
-	// so this only makes the rate a whole number. It ignores a change of the interval.
-	fillSeconds = 1000
+	// Envoy refills continuously, so a fill_interval only makes the rate a whole number. A slow rate
+	// needs a longer one. That is a prime, because Envoy ignores a change that leaves tokens_per_fill the same.
+	fillSeconds     = 1000
+	slowFillSeconds = 999_999_937
+	slowRate        = 0.1 // tokens a second
 
 	// maxReportedRequests and maxElapsed keep a report's numbers far from overflow.
 	maxReportedRequests = 1 << 40
@@ -188,12 +190,16 @@ func writeStrategy(w *wire.Writer, a quota.Assignment) {
 	case quota.DenyAll:
 		w.Choice(strategyBlanketRule, uint64(typev3.RateLimitStrategy_DENY_ALL))
 	default:
+		seconds := uint64(fillSeconds)
+		if a.Rate < slowRate {
+			seconds = slowFillSeconds
+		}
 		bucket := w.Open(strategyTokenBucket)
 		w.Number(bucketMaxTokens, tokens(float64(a.Burst)))
 		perFill := w.Open(bucketTokensPerFill)
-		w.Number(uint32Value, tokens(a.Rate*fillSeconds))
+		w.Number(uint32Value, tokens(a.Rate*float64(seconds)))
 		w.Close(perFill)
-		w.Seconds(bucketFillInterval, fillSeconds)
+		w.Seconds(bucketFillInterval, seconds)
 		w.Close(bucket)
 	}
 	w.Close(strategy)
