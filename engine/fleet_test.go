@@ -228,6 +228,25 @@ func TestLeases(t *testing.T) {
 			between(f, "passes elsewhere", int64(f.replicas[1].passes(20_000)), tc.least, 19_000)
 		})
 	}
+	for name, entry := range map[string]engine.Entry{
+		"reports":     {Use: engine.Report, Hits: 1},
+		"large calls": {Hits: 18},
+	} {
+		simulate(t, "turns that "+name+" leave unused do not fill a pacer's queue", func(f *fleet) {
+			f.start(func() *engine.Rule { return rule(&engine.Pacer{Limit: 5000, Queue: 400 * ms}) }, 0, 0, 0)
+			var work sync.WaitGroup
+			for i := range 200 {
+				r := f.replicas[i%3]
+				call := engine.Call{Entries: []engine.Entry{entry}, MaxWait: time.Second}
+				call.Entries[0].Resource = r.api
+				work.Go(func() { offer(f.replicas, 3, ms) })
+				work.Go(func() { r.engine.Decide(r.now(), &call, new(engine.Decision)) })
+				time.Sleep(time.Duration(9+entry.Hits) * 250 * time.Microsecond) // 80% of the rate
+			}
+			work.Wait()
+			between(f, "ms of waiting", f.replicas[0].decide(0).Wait.Milliseconds(), 0, 20)
+		})
+	}
 	simulate(t, "local rules never ask", func(f *fleet) {
 		f.start(hourly(5, engine.Local), 0, 0)
 		equal(f, "passes", f.replicas[0].passes(9)+f.replicas[1].passes(9), 10)

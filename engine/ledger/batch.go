@@ -212,7 +212,7 @@ func (sh *shard) takeLocked(b *batch, take *take, w *waiter) {
 		b.withdrawLeaseRequest(r)
 	}
 	if !r.leaseRequested && b.now >= r.noLeaseUntil {
-		op.LeaseUpTo = r.demand.leaseSize(op, r.view.Sum(op.From), s.fleet.replicas)
+		op.LeaseUpTo = r.demand.leaseSize(op, r.view.Sum(op.From), s.fleet.replicas, b.now)
 	}
 	if op.LeaseUpTo > 0 {
 		r.leaseRequested = true

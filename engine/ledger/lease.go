@@ -93,14 +93,14 @@ func (d *demand) hot() bool { return d.changes[0]+d.changes[1] >= hotChanges }
 
 // leaseSize is what this demand would use up in a lease's life, but so small a
 // part of the room that all replicas' leases together leave most of it free.
-func (d *demand) leaseSize(op *Op, used, replicas int64) int64 {
+func (d *demand) leaseSize(op *Op, used, replicas, now int64) int64 {
 	if !d.hot() || op.Class != Counts {
 		return 0
 	}
 	// The two figures cover one and a half reviews on average.
 	wanted := (d.hits[0] + d.hits[1]) * leaseReviews * 2 / 3
 	if op.Kind == TakePlace {
-		return placesToLease(op, wanted, used, replicas)
+		return placesToLease(op, wanted, used, replicas, now)
 	}
 	room := op.Limit - used - op.Delta - unleasedRoom
 	return max(min(wanted, room/(roomPerLease*replicas)), 0)

@@ -22,7 +22,11 @@ const (
 )
 
 // placesToLease is [demand.leaseSize] for a pacer whose last place is at used. It is in nanoseconds.
-func placesToLease(op *Op, wanted, used, replicas int64) int64 {
+func placesToLease(op *Op, wanted, used, replicas, now int64) int64 {
+	// Unspent places are lost once another replica stands behind them, and the queue grows by them.
+	if replicas > 1 && used-now > int64(leasedSpan) {
+		return 0
+	}
 	cost := max(op.Delta, 1)
 	places := (op.Limit-max(used, op.RaiseTo))/cost - 1 - unleasedRoom
 	places = min(wanted/cost, places/(roomPerLease*replicas), int64(leasedSpan)/replicas/cost)
