@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"math"
-	"slices"
 	"time"
 
 	"github.com/ext-limiter/ext-limiter/engine/ledger"
@@ -17,66 +15,6 @@ import (
 //
 // Take a limit of 30, three replicas, and calls that last 200 ms. Each replica
 // has 10 timed slots. One that hears no outcome admits 10 calls in any 200 ms.
-
-const (
-	// unknownDuration is how long a timed slot lasts before any call has been
-	// timed. By then a call has either ended or sent a sign of life.
-	unknownDuration = 2 * shortCall
-
-	// The typical duration goes by the latest seconds that have enoughDurations
-	// calls between them, out of the last durationSeconds before the latest call.
-	enoughDurations = 20
-	durationSeconds = 10
-
-	// A cell of durations is one second. Its low bits count the calls, up to a
-	// million, and the rest add up the logarithms of their durations.
-	callCountBits    = 20
-	stepsPerDoubling = 64
-)
-
-// durations returns the row in which replicas tell each other how long a rule's calls last.
-func durations(r *Rule) ledger.Row {
-	resource := r.resource
-	if r.related != nil {
-		resource = r.related.key
-	}
-	row := r.row(resource).part(partDurations).withTTL(day)
-	row.Share = Mirror
-	return row
-}
-
-// noteDuration learns from news of a call that holds a slot of r. The first sign of
-// life counts too, or nothing would be learnt from an upstream that hangs.
-func noteDuration(tx *ledger.Tx, r *Rule, t *Ticket, news News) {
-	lasted := news.Lasted - t.wait
-	if !news.Ended {
-		lasted = time.Duration(tx.Now - t.start)
-	}
-	if tx.Replicas(r.Share) == 1 || !news.Ended && lasted >= 2*shortCall {
-		return
-	}
-	steps := int64(math.Round(stepsPerDoubling * math.Log2(float64(max(lasted.Microseconds(), 1)))))
-	add := ledger.Op{Row: durations(r), Kind: ledger.Add, Cell: tx.Now / int64(time.Second), Delta: steps<<callCountBits + 1}
-	add.Keep = add.Cell - durationSeconds
-	tx.Write(&add)
-}
-
-// typicalDuration returns the geometric mean of a row of durations, which a few long streams hardly move.
-func typicalDuration(cells ledger.Cells) (_ time.Duration, isKnown bool) {
-	var calls, steps int64
-	for _, cell := range slices.Backward(cells) {
-		calls += cell.Count & (1<<callCountBits - 1)
-		steps += cell.Count >> callCountBits
-		if calls >= enoughDurations {
-			break
-		}
-	}
-	if calls == 0 {
-		return unknownDuration, false
-	}
-	microseconds := math.Exp2(float64(steps) / float64(calls) / stepsPerDoubling)
-	return time.Duration(min(microseconds*float64(time.Microsecond), float64(MaxDuration))), true
-}
 
 // needsTimedSlot reports whether the store is down, and the call's outcome may go to another replica.
 func (c *Concurrency) needsTimedSlot(j *judge, r *Rule, subject Key) bool {
@@ -100,8 +38,8 @@ type timedSlots struct {
 }
 
 func (c *Concurrency) timedSlotsOf(j *judge, r *Rule, subject Key) timedSlots {
-	duration, isKnown := typicalDuration(j.tx.Read(new(durations(r))))
-	return timedSlots{Concurrency: c, j: j, rule: r, subject: subject, duration: min(duration, c.MaxHold), isKnown: isKnown}
+	duration, isKnown := c.typicalDuration(j.tx, r)
+	return timedSlots{Concurrency: c, j: j, rule: r, subject: subject, duration: duration, isKnown: isKnown}
 }
 
 // timedRow returns the row of timed slots. A cell holds those taken in one millisecond.
@@ -110,13 +48,18 @@ func (c *Concurrency) timedRow(row rowName) ledger.Row {
 	return c.slots(row.part(partTimedSlots))
 }
 
+// timedCellAt returns the cell of a timed slot that is taken at some time, and lasts for duration.
+func timedCellAt(at int64, duration time.Duration) int64 {
+	step := max(duration.Milliseconds()/stepsPerMaxHold, 1)
+	return at / millisecond / step * step
+}
+
 // op returns the op that takes a slot, under no limit.
 func (t *timedSlots) op() ledger.Op {
 	now := t.j.tx.Now
-	step := max(t.duration.Milliseconds()/stepsPerMaxHold, 1)
 	take := ledger.Op{
 		Row: t.timedRow(t.rule.row(t.subject)), Kind: ledger.Add,
-		Cell: now / millisecond / step * step, From: (now-int64(t.duration))/millisecond + 1, Delta: 1,
+		Cell: timedCellAt(now, t.duration), From: (now-int64(t.duration))/millisecond + 1, Delta: 1,
 	}
 	take.Keep = (now - 2*int64(t.duration)) / millisecond // so that decide sees that slots have run out
 	return take
@@ -166,7 +109,16 @@ func (t *timedSlots) take() {
 // negated, so that replicas of every version see an item with no slot.
 func (item *ticketItem) timedCell() int64 { return max(-item.detail, 0) }
 
-// releaseTimedSlot frees the timed slot of an item that this replica has issued.
+// releaseTimedSlot frees the timed slot of an item that this replica has issued. If the slot
+// ran out before its call ended, the time that is missing is taken now. Or else quick
+// calls would give time back, and slow ones would never pay for it.
 func (c *Concurrency) releaseTimedSlot(tx *ledger.Tx, item *ticketItem) {
 	tx.Write(&ledger.Op{Row: c.timedRow(item.row()), Kind: ledger.Add, Cell: item.timedCell(), Delta: -1})
+
+	duration, _ := c.typicalDuration(tx, item.rule)
+	missing := min(time.Duration(tx.Now-item.timedCell()*millisecond)-duration, c.MaxHold)
+	if missing > 0 {
+		takenAt := tx.Now + int64(missing-duration) // so that it runs out after that time
+		tx.Write(&ledger.Op{Row: c.timedRow(item.row()), Kind: ledger.Add, Cell: timedCellAt(takenAt, duration), Delta: 1})
+	}
 }

@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -22,11 +23,17 @@ func (r *replica) hear(text string, news engine.News) {
 // serve offers calls to the replicas in turn. Each that passes lasts for a
 // while, and only the first replica hears of it.
 func (f *fleet) serve(calls int, gap, lasts time.Duration) (passed, mostInFlight int64) {
+	return f.serveUneven(calls, gap, lasts)
+}
+
+// serveUneven is serve for calls that take turns at several durations.
+func (f *fleet) serveUneven(calls int, gap time.Duration, durations ...time.Duration) (passed, mostInFlight int64) {
 	var inFlight atomic.Int64
 	var work sync.WaitGroup
 	for i := range calls {
 		d := f.replicas[i%len(f.replicas)].decide(0)
 		if d.Verdict == engine.Pass {
+			lasts := durations[passed%int64(len(durations))]
 			passed++
 			mostInFlight = max(mostInFlight, inFlight.Add(1))
 			text := string(d.Ticket.Encode(nil))
@@ -73,6 +80,21 @@ func TestConcurrencyWhileTheStoreIsDown(t *testing.T) {
 			equal(f, "passes at two thirds of the limit", passed, 200)
 			_, most := f.serve(500, lasts/50, lasts)
 			between(f, "in flight at four times the limit", most, 11, 16)
+		})
+	}
+	for name, c := range map[string]struct{ replicas, most int64 }{"the replica that hears them": {1, 35}, "the fleet": {3, 80}} {
+		simulate(t, "a few slow calls among quick ones are bounded on "+name, func(f *fleet) {
+			uneven := append(slices.Repeat([]time.Duration{10 * ms}, 9), 910*ms) // 100 ms on average
+			f.start(slots(60), 0, 0, 0)
+			f.serveUneven(1200, 10*ms, uneven...)
+			f.setCut(true)
+			f.replicas = f.replicas[:c.replicas]
+			share := 20 * c.replicas
+			passed, _ := f.serveUneven(500, 200*ms/time.Duration(share), uneven...)
+			equal(f, "passes at half the limit", passed, 500)
+			f.serveUneven(100*int(share), 25*ms/time.Duration(share), uneven...)
+			passed, _ = f.serveUneven(200*int(share), 25*ms/time.Duration(share), uneven...)
+			between(f, "in flight on average, at four times the limit", passed/50, share*8/10, c.most)
 		})
 	}
 	simulate(t, "a replica that hears outcomes follows an upstream that slows down", func(f *fleet) {
