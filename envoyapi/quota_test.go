@@ -312,6 +312,21 @@ func TestBucketsPastTheCapAreRefusedUntilOthersFallIdle(t *testing.T) {
 	})
 }
 
+func TestIdleBucketsThatRefuseMakeRoomToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := serveRules(t, quotaRules+"  - {key: banned, flow: [{limit: 0}]}").quotaProxy()
+		var flood []*bucketUsage
+		for i := range quota.MaxBuckets {
+			flood = append(flood, usageOf(fmt.Sprint("banned=", i), 1, 0))
+		}
+		p.report(flood...)
+		p.actions()
+		time.Sleep(5 * time.Second)
+		p.report(usageOf("banned=0", 0, 0), usageOf("tenant=late", 1, 0))
+		p.expect(map[string]string{"0": "abandon", "late": "90 at 100/s"})
+	})
+}
+
 func TestStopEndsQuotaStreamsAndReturnsLeases(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := serveRules(t, quotaRules)

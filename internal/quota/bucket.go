@@ -183,10 +183,10 @@ func (b *bucket) claim(now time.Time) {
 func (b *bucket) mayBeAbandoned(now time.Time) bool {
 	life := idleLife
 	switch {
-	case b.sent.Action == DenyAll:
-		life = refusedIdleLife
 	case len(b.stream.buckets) >= MaxBuckets:
 		life = b.demand.interval
+	case b.sent.Action == DenyAll:
+		life = refusedIdleLife
 	}
 	for _, m := range b.members {
 		if !m.pool.isLeased {
