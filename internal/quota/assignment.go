@@ -96,6 +96,9 @@ func (b *bucket) assignment(now time.Time) Assignment {
 	}
 
 	b.savings.setShare(now, share)
+	if b.isNew() && !b.returnedAt.IsZero() {
+		b.inheritSavings(now)
+	}
 	b.isRationed = leased != unlimited && b.needsRation(share, leased)
 
 	switch {

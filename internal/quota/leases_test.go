@@ -230,3 +230,13 @@ func TestGuessThatWasTooHighIsReturned(t *testing.T) {
 		expect(t, "usage", float64(f.used()), admitted, admitted)
 	})
 }
+
+func TestReconnectingDoesNotFillATokenBucketBesideALease(t *testing.T) {
+	simulate(t, 1, 2, tenantRules("{limit: 200, per: day, burst: 200}, {limit: 100, per: minute}"), func(f *fleet) {
+		f.offer(20, []float64{1})
+		f.run(150 * second)
+		f.kill(f.replicas[0])
+		f.run(2 * time.Minute)
+		expect(t, "admitted", sum(f.history).admitted, 198, 203)
+	})
+}

@@ -67,11 +67,23 @@ func (s *savings) refill() {
 // tokens returns what is saved up. It is negative if a token is owed.
 func (s *savings) tokens() float64 { return max(s.share.burst-s.missing-s.unseen, -1) }
 
+// inheritSavings is for a bucket that has come from another stream. It is taken to be as empty as its limits' own token buckets.
+func (b *bucket) inheritSavings(now time.Time) {
+	for _, m := range b.members {
+		if m.isEnforced && m.budget.Burst > 0 {
+			partUsed := min(float64(m.pool.account.Used)/float64(m.budget.Burst), 1)
+			left := m.share(now).burst * (1 - partUsed)
+			b.savings.missing = max(b.savings.missing, b.savings.share.burst-left)
+		}
+	}
+}
+
 // needsRation reports whether the share could hand out more than is leased, by the next report. A rationed bucket
 // also stays so until its savings are full, since Envoy would scale its few tokens up to the whole burst.
 func (b *bucket) needsRation(share, leased allowance) bool {
 	mostByShare := share.burst + share.rate*b.demand.interval.Seconds()
-	return leased.burst < mostByShare || b.isRationed && b.savings.tokens() < share.burst-1
+	mayHaveFewTokens := b.isRationed || b.isNew()
+	return leased.burst < mostByShare || mayHaveFewTokens && b.savings.tokens() < share.burst-1
 }
 
 // ration returns the token bucket that hands out no more by the next report than both the share and the lease allow.
