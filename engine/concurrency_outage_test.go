@@ -82,7 +82,7 @@ func TestConcurrencyWhileTheStoreIsDown(t *testing.T) {
 			between(f, "in flight at four times the limit", most, 11, 16)
 		})
 	}
-	for name, c := range map[string]struct{ replicas, most int64 }{"the replica that hears them": {1, 35}, "the fleet": {3, 80}} {
+	for name, c := range map[string]struct{ replicas, most int64 }{"the replica that hears them": {1, 35}, "the fleet": {3, 78}} {
 		simulate(t, "a few slow calls among quick ones are bounded on "+name, func(f *fleet) {
 			uneven := append(slices.Repeat([]time.Duration{10 * ms}, 9), 910*ms) // 100 ms on average
 			f.start(slots(60), 0, 0, 0)
