@@ -40,12 +40,16 @@ func Dial(t testing.TB, l *Limiter) Caller {
 
 // Send makes one call that spends hits on each descriptor.
 func (c Caller) Send(deadline time.Duration, hits uint64, descriptors ...string) (*rls.RateLimitResponse, error) {
+	return c.send(deadline, wrapperspb.UInt64(hits), descriptors)
+}
+
+func (c Caller) send(deadline time.Duration, hits *wrapperspb.UInt64Value, descriptors []string) (*rls.RateLimitResponse, error) {
 	req := &rls.RateLimitRequest{Domain: "shop"}
 	for _, d := range descriptors {
 		key, value, _ := strings.Cut(d, "=")
 		req.Descriptors = append(req.Descriptors, &common.RateLimitDescriptor{
 			Entries:    []*common.RateLimitDescriptor_Entry{{Key: key, Value: value}},
-			HitsAddend: wrapperspb.UInt64(hits),
+			HitsAddend: hits,
 		})
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), deadline)
@@ -63,10 +67,15 @@ func (c Caller) Spend(hits uint64, descriptors ...string) *rls.RateLimitResponse
 	return res
 }
 
-// Admits reports whether a call of one hit is admitted.
+// Admits reports whether a plain call is admitted. It has no hits_addend, which
+// a rate_limit would count even if it refused the call.
 func (c Caller) Admits(descriptors ...string) bool {
 	c.t.Helper()
-	return c.AdmitsHits(1, descriptors...)
+	res, err := c.send(LongDeadline, nil, descriptors)
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	return res.GetOverallCode() == rls.RateLimitResponse_OK
 }
 
 // AdmitsHits reports whether a call of so many hits is admitted.

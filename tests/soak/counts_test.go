@@ -122,7 +122,8 @@ func (s *soak) checkMeter(streams []*stream) {
 	metered := streams[slices.IndexFunc(streams, func(st *stream) bool { return st.path == "/metered" })]
 	admitted := metered.statuses[http.StatusOK]
 	counted := meterLimit - s.callers[0].Remaining("path=/metered")
-	tolerance := s.mayLose.Seconds() * float64(metered.perSecond)
+	lost, _ := s.promisedErrors(time.Now())
+	tolerance := lost.Seconds() * float64(metered.perSecond)
 	s.Logf("/metered: %d requests were admitted and %d counted; the faults allow a difference of %.0f", admitted, counted, tolerance)
 	if math.Abs(float64(admitted-counted)) > tolerance {
 		s.Error("/metered: the count is off by more than is promised")

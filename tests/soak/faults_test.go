@@ -23,6 +23,24 @@ type fault struct {
 	happen   func(*soak) // returns once the cause is over
 	restarts bool
 	mayLose  time.Duration // the hits of so long may be missing from a count afterwards, or be in it twice
+	mayWaste time.Duration // the demand of so long may be charged to a quota's lease, and never be admitted
+}
+
+// trouble is a fault that has happened.
+type trouble struct {
+	span
+	fault
+}
+
+// promisedErrors adds up what the faults until a moment may have lost and wasted.
+func (s *soak) promisedErrors(until time.Time) (lost, wasted time.Duration) {
+	for _, trouble := range s.troubles {
+		if trouble.from.Before(until) {
+			lost += trouble.mayLose
+			wasted += trouble.mayWaste
+		}
+	}
+	return lost, wasted
 }
 
 func onRedis(t *testing.T) storage {
@@ -37,8 +55,8 @@ func behindProxy(t *testing.T) storage {
 
 func inStateFile(t *testing.T) storage {
 	return storage{replicas: 1, flags: []string{"--state", filepath.Join(t.TempDir(), "state")}, faults: []fault{
-		{name: "a restart", restarts: true, happen: func(s *soak) { s.restartUnasked(s.stop) }},
-		{name: "a kill", restarts: true, mayLose: 10 * time.Second, happen: func(s *soak) { s.restartUnasked((*rig.Limiter).Kill) }},
+		{name: "a restart", restarts: true, mayWaste: quotaReport, happen: func(s *soak) { s.restartUnasked(s.stop) }},
+		{name: "a kill", restarts: true, mayLose: 10 * time.Second, mayWaste: 3 * quotaReport, happen: func(s *soak) { s.restartUnasked((*rig.Limiter).Kill) }},
 	}}
 }
 
@@ -48,7 +66,7 @@ func redisFaults(servers ...*redistest.Server) []fault {
 	const unnoticed = 500 * time.Millisecond
 	victim := func(s *soak) *redistest.Server { return servers[s.cycle%len(servers)] }
 	return []fault{
-		{name: "a rolling restart", restarts: true, happen: (*soak).restartInTurn},
+		{name: "a rolling restart", restarts: true, mayWaste: 2 * quotaReport, happen: (*soak).restartInTurn},
 		{name: "a frozen Redis", mayLose: unnoticed, happen: func(s *soak) {
 			victim(s).Freeze()
 			s.sitOutOutage()

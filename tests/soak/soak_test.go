@@ -51,7 +51,9 @@ descriptors:
   - {key: path, value: /metered, flow: [{limit: %d, per: 720h}]}
   - {key: customer, flow: [{name: allowance, limit: %d, per: 720h}]}
   - {key: flood, flow: [{limit: 1, per: 24h}]}
-`, 1000+revision, windowLimit, pace, slots, longSlots, meterLimit, customerLimit)
+  - {key: team, flow: [{limit: %d}]}
+  - {key: team, value: saver, flow: [{limit: %d, per: 720h}]}
+`, 1000+revision, windowLimit, pace, slots, longSlots, meterLimit, customerLimit, teamRate, teamQuota)
 }
 
 // soak is one installation under test, and a record of what was done to it.
@@ -67,10 +69,9 @@ type soak struct {
 
 	cycle    int
 	events   map[string]int
-	troubles []span
-	spent    []string      // descriptors that must be refused from now on
-	mayLose  time.Duration // of traffic, by the promises for the faults so far
-	usage    [][]usage     // of each replica, since its last restart
+	troubles []trouble
+	spent    []string  // descriptors that must be refused from now on
+	usage    [][]usage // of each replica, since its last restart
 }
 
 func TestSoak(t *testing.T) {
@@ -102,7 +103,10 @@ func install(t *testing.T, store storage) *soak {
 func (s *soak) run(store storage) {
 	start := time.Now()
 	s.blockCustomer()
-	streams, stop := s.startTraffic()
+	calls := s.callStreams()
+	quotas := s.startQuotaProxy()
+	streams := slices.Concat(calls, quotas.streams())
+	stop := s.startTraffic(streams)
 	for s.cycle = 1; time.Since(start) < *duration && !s.Failed(); s.cycle++ {
 		s.reload()
 		s.updateOverXDS()
@@ -123,9 +127,11 @@ func (s *soak) run(store storage) {
 	for _, event := range slices.Sorted(maps.Keys(s.events)) {
 		s.Logf("%s: %d times", event, s.events[event])
 	}
-	s.checkCalls(streams)
+	s.checkStatuses(streams)
+	s.checkCalls(calls)
 	s.checkCeilings(streams)
-	s.checkMeter(streams)
+	s.checkMeter(calls)
+	s.checkLongQuota(quotas.saver)
 	s.checkNothingSticks()
 	s.checkUsage()
 }
@@ -171,8 +177,7 @@ func (s *soak) suffer(f fault) {
 	f.happen(s)
 	s.awaitSharing()
 	s.checkSpent("after " + f.name)
-	s.troubles = append(s.troubles, span{start, time.Now()})
-	s.mayLose += f.mayLose
+	s.troubles = append(s.troubles, trouble{span{start, time.Now()}, f})
 	s.events[f.name]++
 }
 

@@ -17,8 +17,11 @@ type span struct{ from, to time.Time }
 
 func (s span) overlaps(o span) bool { return s.from.Before(o.to) && o.from.Before(s.to) }
 
+func byStart(a, b span) int { return a.from.Compare(b.from) }
+
 // stream is requests to one path at a fixed rate, each from a new tenant.
 type stream struct {
+	proxy     *rig.Envoy
 	path      string
 	perSecond int
 	headers   func() []string // may be nil
@@ -33,7 +36,8 @@ type stream struct {
 	admitted []span // from request to response
 }
 
-func (s *soak) startTraffic() (streams []*stream, stop func()) {
+// callStreams is the traffic for the rate limit filter.
+func (s *soak) callStreams() []*stream {
 	slow := func() []string { return []string{rig.DelayHeader, "100ms"} }
 	failsAtTimes := func() []string {
 		if time.Now().Second()%10 < 4 {
@@ -41,7 +45,7 @@ func (s *soak) startTraffic() (streams []*stream, stop func()) {
 		}
 		return nil
 	}
-	streams = []*stream{
+	streams := []*stream{
 		{path: "/free", perSecond: 20, want: []int{200}},
 		// Any span of nine buckets' length lies within ten buckets.
 		{path: "/window", perSecond: 50, want: []int{200, 429}, within: 4500 * time.Millisecond, ceiling: windowLimit},
@@ -51,6 +55,13 @@ func (s *soak) startTraffic() (streams []*stream, stop func()) {
 		{path: "/healthy", perSecond: 10, want: []int{200}},
 		{path: "/metered", perSecond: 20, want: []int{200}},
 	}
+	for _, st := range streams {
+		st.proxy = s.envoy
+	}
+	return streams
+}
+
+func (s *soak) startTraffic(streams []*stream) (stop func()) {
 	ctx, cancel := context.WithCancel(s.Context())
 	var wg sync.WaitGroup
 	repeat := func(perSecond int, request func(n int)) {
@@ -68,7 +79,7 @@ func (s *soak) startTraffic() (streams []*stream, stop func()) {
 	}
 	for _, st := range streams {
 		st.statuses = map[int]int{}
-		repeat(st.perSecond, func(n int) { st.send(s.envoy, n) })
+		repeat(st.perSecond, st.send)
 	}
 	repeat(12, s.misbehave)
 	stop = func() {
@@ -76,16 +87,16 @@ func (s *soak) startTraffic() (streams []*stream, stop func()) {
 		wg.Wait()
 	}
 	s.Cleanup(stop)
-	return streams, stop
+	return stop
 }
 
-func (st *stream) send(envoy *rig.Envoy, n int) {
+func (st *stream) send(n int) {
 	headers := []string{"x-tenant", fmt.Sprint(st.path, n)}
 	if st.headers != nil {
 		headers = append(headers, st.headers()...)
 	}
 	start := time.Now()
-	status := envoy.Get(st.path, headers...).Status
+	status := st.proxy.Get(st.path, headers...).Status
 	took := span{start, time.Now()}
 
 	st.mu.Lock()
@@ -96,13 +107,18 @@ func (st *stream) send(envoy *rig.Envoy, n int) {
 	}
 }
 
-func (s *soak) checkCalls(streams []*stream) {
-	requests := 0
+func (s *soak) checkStatuses(streams []*stream) {
 	for _, st := range streams {
 		s.Logf("%s: requests by status %v", st.path, st.statuses)
 		if !slices.Equal(slices.Sorted(maps.Keys(st.statuses)), st.want) {
 			s.Errorf("%s: want the statuses %v", st.path, st.want)
 		}
+	}
+}
+
+func (s *soak) checkCalls(streams []*stream) {
+	requests := 0
+	for _, st := range streams {
 		for _, n := range st.statuses {
 			requests += n
 		}
@@ -122,12 +138,12 @@ func (s *soak) checkCeilings(streams []*stream) {
 		if st.ceiling == 0 {
 			continue
 		}
-		slices.SortFunc(st.admitted, func(a, b span) int { return a.from.Compare(b.from) })
+		slices.SortFunc(st.admitted, byStart)
 		var calm, troubled int
 		for i, first := range st.admitted {
 			window := span{first.from, first.from.Add(st.within)}
 			n := countInside(st.admitted[i:], window)
-			if slices.ContainsFunc(s.troubles, window.overlaps) {
+			if slices.ContainsFunc(s.troubles, func(t trouble) bool { return t.overlaps(window) }) {
 				troubled = max(troubled, n)
 			} else {
 				calm = max(calm, n)
