@@ -152,10 +152,19 @@ func (l *Live) warnOfLostOverrides(now time.Time) {
 
 // Fail logs that an origin's latest rules are not in force, and shows that in the status.
 func (l *Live) Fail(origin string, err error) {
+	l.fail(origin, err, "rules not reloaded; the last good ones stay in force")
+}
+
+// FailWithoutRules is [Live.Fail] for a source that has no earlier rules in force.
+func (l *Live) FailWithoutRules(origin string, err error) {
+	l.fail(origin, err, "rules not loaded; none from this source are in force")
+}
+
+func (l *Live) fail(origin string, err error, message string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 
-	l.log.Error("rules not reloaded; the last good ones stay in force", "error", err)
+	l.log.Error(message, "error", err)
 	l.errs[origin] = err
 	status := l.Status()
 	status.Tried = time.Now()

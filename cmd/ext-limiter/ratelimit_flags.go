@@ -57,25 +57,35 @@ func (f *ratelimitFlags) newHits() *activity.Hits {
 	return activity.NewHits(f.NearLimitRatio)
 }
 
+// statsdServer returns nil without --statsd.
+func (f *ratelimitFlags) statsdServer() (*ratelimitstats.Statsd, error) {
+	if f.Statsd == "" {
+		return nil, nil
+	}
+	server, err := ratelimitstats.ParseStatsd(f.Statsd)
+	if err != nil {
+		return nil, fmt.Errorf("--statsd: %w", err)
+	}
+	return &server, nil
+}
+
 // startStats presents hits as the flags ask. Call stop after the ports have stopped.
-func (f *ratelimitFlags) startStats(hits *activity.Hits, rules *descriptors.Live, recorder *activity.Recorder, meter *metrics.Metrics, log *slog.Logger) (stop func(), err error) {
+func (f *ratelimitFlags) startStats(statsd *ratelimitstats.Statsd, hits *activity.Hits, rules *descriptors.Live,
+	recorder *activity.Recorder, meter *metrics.Metrics, log *slog.Logger,
+) (stop func()) {
 	stop = func() {}
 	if hits == nil {
-		return stop, nil
+		return stop
 	}
 	stats := ratelimitstats.New(ratelimitstats.Config{Rules: rules, Hits: hits, CallsWithoutRedis: recorder.CallsWithoutStore, Milliseconds: f.Milliseconds})
 	meter.CopyTo("ratelimit", stats)
 	if f.Metrics {
 		meter.Register(stats)
 	}
-	if f.Statsd == "" {
-		return stop, nil
+	if statsd == nil {
+		return stop
 	}
-	server, err := ratelimitstats.ParseStatsd(f.Statsd)
-	if err != nil {
-		return nil, fmt.Errorf("--statsd: %w", err)
-	}
-	return stats.SendTo(server, f.StatsdInterval, log), nil
+	return stats.SendTo(*statsd, f.StatsdInterval, log)
 }
 
 // ratelimitLogKeys gives a JSON log line the keys and level names of envoyproxy/ratelimit's.

@@ -46,7 +46,11 @@ func (f *redisFlags) urlWithPassword() string {
 	return parsed.String()
 }
 
+// open returns a store that is not yet connected, or nil without --redis.
 func (f *redisFlags) open(log *slog.Logger) (*mirror.Store, error) {
+	if f.URL == "" {
+		return nil, nil
+	}
 	logging.Disable() // go-redis would print every failed dial, and the engine logs an outage once
 	store, err := mirror.OpenTLS(f.urlWithPassword(), f.Prefix, mirror.TLSFiles{CA: f.TLSCA, Cert: f.TLSCert, Key: f.TLSKey, AnyName: f.TLSAnyName}, log)
 	if err != nil {

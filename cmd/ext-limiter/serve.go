@@ -104,6 +104,15 @@ func (c *serveCmd) Run() (err error) {
 	logNotes(ctx, log, c.notes)
 	memory := gctune.Start(ctx, log)
 
+	// Report a bad URL before waiting for rules, or binding a port.
+	statsd, err := c.Ratelimit.statsdServer()
+	if err != nil {
+		return err
+	}
+	redis, err := c.Redis.open(log)
+	if err != nil {
+		return err
+	}
 	sources, err := c.openRules(ctx, stops, log)
 	if err != nil {
 		return err
@@ -121,7 +130,7 @@ func (c *serveCmd) Run() (err error) {
 	if tracer != nil {
 		defer tracer.Stop() // after the counts are safe
 	}
-	store, err := c.openStorage(ctx, rules, memory, log)
+	store, err := c.openStorage(ctx, redis, rules, memory, log)
 	if err != nil {
 		return err
 	}
@@ -138,10 +147,7 @@ func (c *serveCmd) Run() (err error) {
 	if sources.xds != nil {
 		meter.WatchXDS(sources.xds.Connected)
 	}
-	stopStats, err := c.Ratelimit.startStats(hits, rules, recorder, meter, log)
-	if err != nil {
-		return err
-	}
+	stopStats := c.Ratelimit.startStats(statsd, hits, rules, recorder, meter, log)
 	defer stopStats()
 	sources.watchFiles(ctx, hangups)
 

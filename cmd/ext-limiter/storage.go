@@ -27,15 +27,11 @@ type storage struct {
 }
 
 // openStorage returns when the state file is loaded, and Redis has been tried once.
-func (c *serveCmd) openStorage(ctx context.Context, rules *descriptors.Live, memory gctune.Limit, log *slog.Logger) (_ *storage, err error) {
-	s := new(storage)
+func (c *serveCmd) openStorage(ctx context.Context, redis *mirror.Store, rules *descriptors.Live, memory gctune.Limit, log *slog.Logger) (_ *storage, err error) {
+	s := &storage{redis: redis}
 	config := engine.Config{MaxKeys: c.MaxKeys, Log: log}
-	if c.Redis.URL != "" {
-		s.redis, err = c.Redis.open(log)
-		if err != nil {
-			return nil, err
-		}
-		config.Store = s.redis
+	if redis != nil {
+		config.Store = redis
 	}
 	s.engine = engine.New(config)
 	memory.Bound(ctx, gctune.Counts{Bytes: func() int64 { return s.engine.Stats().Bytes }, SetMaxBytes: s.engine.SetMaxBytes}, log)

@@ -172,7 +172,11 @@ func (s *Source) report(err error) {
 		s.live.Recover(failureOrigin)
 	case err.Error() != s.reported:
 		s.reported = err.Error()
-		s.live.Fail(failureOrigin, err)
+		if len(s.rules.inForce) == 0 {
+			s.live.FailWithoutRules(failureOrigin, err)
+		} else {
+			s.live.Fail(failureOrigin, err)
+		}
 	}
 }
 
