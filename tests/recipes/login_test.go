@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -39,10 +40,14 @@ func TestLoginLockout(t *testing.T) {
 // loginConfig returns the config that the recipe gives for a filter.
 func loginConfig(t *testing.T, filter string) rig.EnvoyConfig {
 	config := rig.EnvoyConfig{File: shipped(filter), Edits: []rig.Edit{patientChecks()}}
-	switch filter {
-	case "ext_proc":
+	if filter == "ext_proc" {
 		config.File = filepath.Join(loginRecipe.save(t, "envoy.yaml"), "envoy.yaml")
-	case "ratelimit":
+		return config
+	}
+	const filters = "http_filters:\n"
+	lua := regexp.MustCompile(`(?s)` + filters + `.*end\n`).FindString(loginRecipe.file(t, "envoy.yaml"))
+	config.Edits = append(config.Edits, rig.Edit{Old: filters, New: lua})
+	if filter == "ratelimit" {
 		const next = "- actions: [{request_headers: {descriptor_key: tenant"
 		action := strings.ReplaceAll(loginRecipe.file(t, "rate-limit.yaml"), "\n", "\n"+strings.Repeat(" ", 24))
 		config.Edits = append(config.Edits, rig.Edit{Old: next, New: action + next})
@@ -84,6 +89,43 @@ func testLockout(t *testing.T, filter string, replicas ...*rig.Limiter) {
 	if locked := time.Since(guessed); locked < lockout {
 		t.Errorf("the account was locked for %v, want %v", locked, lockout)
 	}
+}
+
+func TestALockedAccountHasNoOtherSpelling(t *testing.T) {
+	t.Parallel()
+	eachFilter(t, func(t *testing.T, filter string) {
+		s := startSite(t, loginRecipe.file(t, "rules.yaml"))
+		config := loginConfig(t, filter)
+		config.Limiters = []*rig.Limiter{s.limiter}
+		config.Upstream = proctest.FreeAddr(t).String()
+		serveAt(t, config.Upstream, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.Header.Get("X_Account") != "" {
+				t.Error("X_Account reached the upstream, where CGI would take it for X-Account")
+			}
+			s.upstream.ServeHTTP(w, r)
+		}))
+		visitor := newClient(t, rig.StartEnvoy(t, config).Addr, 2)
+
+		const wrongPassword = rig.StatusHeader + ": 401"
+		for range 3 {
+			visitor.want(http.StatusUnauthorized, "/login", "X-Account: alice", wrongPassword)
+		}
+		s.limiter.AwaitMetric(3, outcomesMetric)
+		for _, path := range []string{"/login", "/Login", "/login/", "/login;a", "/login.json", "/a/..%2Flogin"} {
+			visitor.want(http.StatusTooManyRequests, path, "X-Account: alice")
+		}
+		visitor.want(http.StatusTooManyRequests, "/login", "X-Account: ALICE")
+		for _, name := range []string{"", "ａlice", "%61lice", "bob\r\nX-Account: alice", "\r\nX-Account: alice", "(none)"} {
+			visitor.want(http.StatusBadRequest, "/login", "X-Account: "+name)
+		}
+		visitor.want(http.StatusOK, "/login", "X_Account: alice")
+		for range 4 {
+			visitor.want(http.StatusUnauthorized, "/orders", wrongPassword)
+		}
+
+		wantPrinted(t, loginRecipe.runCommands(t, s.limiter), `wrong-passwords +3 +3 +0 .* locked out`)
+		visitor.want(http.StatusOK, "/login", "X-Account: alice")
+	})
 }
 
 func sumMetric(replicas []*rig.Limiter, name string) (sum float64) {

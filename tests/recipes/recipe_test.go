@@ -44,6 +44,27 @@ func (p page) save(t *testing.T, names ...string) (dir string) {
 	return dir
 }
 
+// runCommands runs a page's usage and reset commands against a replica, and returns what they print.
+func (p page) runCommands(t *testing.T, l *rig.Limiter) (printed string) {
+	t.Helper()
+	commands := regexp.MustCompile(`(?m)^ext-limiter ((?:usage|reset) .*)$`)
+	for _, command := range commands.FindAllStringSubmatch(rig.ReadFile(t, rig.Path("docs", string(p))), -1) {
+		output, code := rig.Run(t, append(strings.Fields(command[1]), "--admin", l.Admin)...)
+		if code != 0 {
+			t.Errorf("%s: exit code %d:\n%s", command[0], code, output)
+		}
+		printed += output
+	}
+	return printed
+}
+
+func wantPrinted(t *testing.T, printed, pattern string) {
+	t.Helper()
+	if !regexp.MustCompile(pattern).MatchString(printed) {
+		t.Errorf("the commands printed\n%swant %q", printed, pattern)
+	}
+}
+
 // A site is a limiter, and the upstream that its proxies protect.
 type site struct {
 	t        *testing.T
