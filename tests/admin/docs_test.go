@@ -15,7 +15,7 @@ import (
 // shell runs a line as a user would type it, against a replica.
 func shell(t testing.TB, l *rig.Limiter, line string) (output string, code int) {
 	t.Helper()
-	line = strings.NewReplacer("ext-limiter ", `"$BINARY" `, "localhost:6070", l.Admin).Replace(line)
+	line = strings.NewReplacer("ext-limiter ", `"$BINARY" `, "localhost:6070", l.Admin, "localhost:8080", l.HTTP).Replace(line)
 	cmd := exec.Command("sh", "-c", line)
 	cmd.Env = append(os.Environ(), "BINARY="+rig.Binary(), "EXT_LIMITER_ADMIN="+l.Admin)
 	p := proctest.Start(t, cmd)
@@ -51,6 +51,24 @@ func TestTheManualsExamplesPrintWhatItShows(t *testing.T) {
 	for _, example := range all("\\| `(ext-limiter .*)` \\|") {
 		if output, code := shell(t, l, example[1]); code != 0 {
 			t.Errorf("%s: exit code %d:\n%s", example[1], code, output)
+		}
+	}
+}
+
+func TestTheCurlExamplesWorkOnTheExampleRules(t *testing.T) {
+	t.Parallel()
+	l := rig.Serve(t, rig.Path("envoy/rules"))
+	for page, want := range map[string]string{
+		"check.md":       `(?s)HTTP/1.1 200 OK.*X-Ratelimit-Remaining: 99`,
+		"status-page.md": `(?s)matches tenant .*matches path=/checkout`,
+	} {
+		example := regexp.MustCompile("(?s)```sh\n(curl .*?)```").FindStringSubmatch(rig.ReadFile(t, rig.Path("docs", page)))
+		if example == nil {
+			t.Fatalf("%s has no curl example", page)
+		}
+		output, code := shell(t, l, example[1])
+		if code != 0 || !regexp.MustCompile(want).MatchString(output) {
+			t.Errorf("%s: exit code %d, want %q:\n%s", page, code, want, output)
 		}
 	}
 }

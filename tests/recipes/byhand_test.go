@@ -18,7 +18,7 @@ func TestTraefik(t *testing.T) {
 	t.Parallel()
 	testProxy(t, func(s site) string {
 		addr := proctest.FreeAddr(t).String()
-		s.startProxy(addr, "routes.yaml", s.proxyConfig("traefik.yaml", addr), "traefik", "--providers.file.filename=routes.yaml",
+		s.startProxy(addr, "routes.yaml", s.proxyConfig("routes.yaml", addr), "traefik", "--providers.file.filename=routes.yaml",
 			"--entrypoints.web.address="+addr, "--global.checknewversion=false", "--global.sendanonymoususage=false")
 		rig.Eventually(t, "Traefik to load its routes", func() bool { return newClient(t, addr, 2).get("/").Status == http.StatusOK })
 		return addr

@@ -45,6 +45,10 @@ func TestPlans(t *testing.T) {
 	}
 	blocked := visitor.want(http.StatusTooManyRequests, "/", "X-Customer: c99", "X-Plan: pro")
 	wantHeader(t, blocked, "Content-Type", `application/problem\+json`)
+
+	wantPrinted(t, recipe.runCommands(t, s.limiter), `pro-month +5000000 +1 +4999999`)
+	afterReset := visitor.want(http.StatusOK, "/", "X-Customer: c17", "X-Plan: pro")
+	wantHeader(t, afterReset, "RateLimit", `.*"pro-month";r=4999999;.*`)
 }
 
 func TestAddresses(t *testing.T) {
@@ -61,6 +65,16 @@ func TestAddresses(t *testing.T) {
 		if !maps.Equal(got, want) {
 			t.Errorf("%s: got %v, want %v", addresses, got, want)
 		}
+	}
+}
+
+func TestAddressesBehindAProxyOnLoopback(t *testing.T) {
+	t.Parallel()
+	const recipe page = "recipes/addresses.md"
+	s := startSite(t, replace(t, recipe.file(t, "rules.yaml"), "trusted_hops: 1", "trusted_hops: 2"))
+	balancer := newClient(t, s.envoyOf(recipe).Addr, 1)
+	for _, address := range []string{"198.51.100.1", "198.51.100.2"} {
+		wantHeader(t, balancer.want(http.StatusOK, "/", "X-Forwarded-For: "+address), "X-RateLimit-Remaining", "59")
 	}
 }
 

@@ -3,6 +3,7 @@ package recipes
 import (
 	"encoding/json"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -48,6 +49,37 @@ func TestResponseStylesThroughEnvoy(t *testing.T) {
 		t.Parallel()
 		test(t, site.envoyOverHTTP)
 	})
+}
+
+func TestTheManualShowsWhatClientsGet(t *testing.T) {
+	t.Parallel()
+	manual := rig.ReadFile(t, rig.Path("docs/responses.md"))
+	example := func(language string) string {
+		_, rest, _ := strings.Cut(manual, "```"+language+"\n")
+		block, _, _ := strings.Cut(rest, "```")
+		return block
+	}
+	wantExample := func(language, got string) {
+		t.Helper()
+		waits := regexp.MustCompile(`(;t=|"retry_after":)\d+`)
+		if waits.ReplaceAllString(got, "$1") != waits.ReplaceAllString(example(language), "$1") {
+			t.Errorf("got\n%swant\n%s", got, example(language))
+		}
+	}
+	rules := replace(t, example("yaml"), "domain: api", "domain: shop") + "authz: {descriptors: [[{key: api_key, value: k}]]}\n"
+	s := startSite(t, rules)
+	visitor := newClient(t, s.envoy(shipped("ext_authz")).Addr, 2)
+	spendEarlierToday := func(hits uint64) {
+		s.limiter.SetRules(replace(t, rules, "- {name: burst, limit: 50}", ""))
+		rig.Dial(t, s.limiter).Spend(hits, "api_key=k")
+		s.limiter.SetRules(rules)
+	}
+
+	spendEarlierToday(687)
+	header := visitor.want(http.StatusOK, "/").Header
+	wantExample("text", "RateLimit-Policy: "+header.Get("RateLimit-Policy")+"\nRateLimit: "+header.Get("RateLimit")+"\n")
+	spendEarlierToday(312)
+	wantExample("json", visitor.want(http.StatusTooManyRequests, "/").Body)
 }
 
 func TestIETFHeadersThroughNginx(t *testing.T) {
