@@ -25,8 +25,8 @@ func TestHeadroomFollowsLoadAndScanningCost(t *testing.T) {
 		"busy":                       {small, 100_000, 45 * mb, 46 * mb},
 		"a million keys, busy":       {millionKeys, 100_000, 11 * mb, 12 * mb},
 		"many rules, busy":           {heap{live: 100 * mb, scannable: 80 * mb, roots: mb}, 100_000, 158 * mb, 160 * mb},
-		"many rules, quiet":          {heap{live: 100 * mb, scannable: 80 * mb, roots: mb}, 5000, 19 * mb, 20 * mb},
-		"a large reload":             {heap{live: 300 * mb, scannable: 280 * mb, roots: mb}, 100_000, 71 * mb, 75 * mb},
+		"many rules, quiet":          {heap{live: 100 * mb, scannable: 80 * mb, roots: mb}, 5000, 116 * mb, 118 * mb},
+		"a large reload":             {heap{live: 300 * mb, scannable: 280 * mb, roots: mb}, 100_000, 138 * mb, 145 * mb},
 		"10 GB of keys, at least 1%": {heap{live: 10_000 * mb, scannable: mb}, 100_000, 100 * mb, 101 * mb},
 	} {
 		percent := uint64(c.heap.percent(c.callsPerSecond * callBytes))

@@ -10,14 +10,14 @@ const (
 	baseHeadroom = 4 << 20
 	// perScanned is the headroom that each byte of pointers or stack earns.
 	perScanned = 3
-	// Past a heap of this size a byte earns only a quarter of one, since the
-	// memory then costs more than the collections that it saves.
+	// Past a heap of this size a byte earns only half of one, since the memory then costs
+	// more than the collections that it saves. With less, a large reload makes calls late.
 	largeHeap = 256 << 20
 
 	// busyRate is the bytes of garbage that some 50,000 calls a second make. A service
 	// that makes less gets less headroom, and still spends little time on collections.
 	busyRate = 256 << 20
-	// quietShare is the part of its headroom that even an idle service keeps.
+	// quietShare is the part of smallHeap that even an idle service keeps.
 	quietShare = 1.0 / 8
 	// shortestSpan keeps a burst, such as start-up, from being taken for load.
 	shortestSpan = 100 * time.Millisecond
@@ -57,10 +57,12 @@ func (m *garbageMeter) update(now heap) float64 {
 // headroom returns how much garbage may gather before the next collection.
 func (h heap) headroom(garbageRate float64) uint64 {
 	scanned := h.scannable + h.roots
-	earned := min(perScanned*scanned, max(largeHeap-min(h.live, largeHeap), scanned/4))
+	earned := min(perScanned*scanned, max(largeHeap-min(h.live, largeHeap), scanned/2))
 	whenBusy := max(baseHeadroom+earned, smallHeap-min(h.live, smallHeap))
 	load := min(max(garbageRate/busyRate, quietShare), 1)
-	return uint64(float64(whenBusy) * load)
+	// A heap that is slow to mark keeps the rest, or else a burst after a lull would wait for the collector.
+	followsLoad := min(whenBusy, smallHeap)
+	return whenBusy - uint64(float64(followsLoad)*(1-load))
 }
 
 // percent returns the GOGC that gives h its headroom.
