@@ -19,15 +19,16 @@ func TestHeadroomFollowsLoadAndScanningCost(t *testing.T) {
 		callsPerSecond float64
 		min, max       uint64
 	}{
-		"before any collection":      {heap{}, 0, 5 * mb, 6 * mb},
-		"quiet":                      {small, 5000, 5 * mb, 6 * mb},
-		"half busy":                  {small, 26_000, 22 * mb, 24 * mb},
-		"busy":                       {small, 100_000, 45 * mb, 46 * mb},
-		"a million keys, busy":       {millionKeys, 100_000, 11 * mb, 12 * mb},
-		"many rules, busy":           {heap{live: 100 * mb, scannable: 80 * mb, roots: mb}, 100_000, 158 * mb, 160 * mb},
-		"many rules, quiet":          {heap{live: 100 * mb, scannable: 80 * mb, roots: mb}, 5000, 116 * mb, 118 * mb},
-		"a large reload":             {heap{live: 300 * mb, scannable: 280 * mb, roots: mb}, 100_000, 138 * mb, 145 * mb},
-		"10 GB of keys, at least 1%": {heap{live: 10_000 * mb, scannable: mb}, 100_000, 100 * mb, 101 * mb},
+		"before any collection":         {heap{}, 0, 5 * mb, 6 * mb},
+		"quiet":                         {small, 5000, 5 * mb, 6 * mb},
+		"half busy":                     {small, 26_000, 22 * mb, 24 * mb},
+		"busy":                          {small, 100_000, 45 * mb, 46 * mb},
+		"a million keys, busy":          {millionKeys, 100_000, 11 * mb, 12 * mb},
+		"many rules, busy":              {heap{live: 100 * mb, scannable: 80 * mb, roots: mb}, 100_000, 158 * mb, 160 * mb},
+		"many rules, quiet":             {heap{live: 100 * mb, scannable: 80 * mb, roots: mb}, 5000, 116 * mb, 118 * mb},
+		"a large reload":                {heap{live: 300 * mb, scannable: 280 * mb, roots: mb}, 100_000, 138 * mb, 145 * mb},
+		"ten million keys, busy":        {heap{live: 600 * mb, scannable: 2 * mb}, 100_000, 36 * mb, 38 * mb},
+		"ten million keys, at least 1%": {heap{live: 600 * mb, scannable: 2 * mb}, 0, 6 * mb, 7 * mb},
 	} {
 		percent := uint64(c.heap.percent(c.callsPerSecond * callBytes))
 		goal := max(c.heap.live+(c.heap.live+c.heap.roots)*percent/100, runtimeFloor*percent/100)

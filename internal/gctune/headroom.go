@@ -10,6 +10,8 @@ const (
 	baseHeadroom = 4 << 20
 	// perScanned is the headroom that each byte of pointers or stack earns.
 	perScanned = 3
+	// perSwept is how many live bytes earn one of headroom. Even those without pointers are swept.
+	perSwept = 16
 	// Past a heap of this size a byte earns only half of one, since the memory then costs
 	// more than the collections that it saves. With less, a large reload makes calls late.
 	largeHeap = 256 << 20
@@ -58,7 +60,7 @@ func (m *garbageMeter) update(now heap) float64 {
 func (h heap) headroom(garbageRate float64) uint64 {
 	scanned := h.scannable + h.roots
 	earned := min(perScanned*scanned, max(largeHeap-min(h.live, largeHeap), scanned/2))
-	whenBusy := max(baseHeadroom+earned, smallHeap-min(h.live, smallHeap))
+	whenBusy := max(baseHeadroom+earned, h.live/perSwept, smallHeap-min(h.live, smallHeap))
 	load := min(max(garbageRate/busyRate, quietShare), 1)
 	// A heap that is slow to mark keeps the rest, or else a burst after a lull would wait for the collector.
 	followsLoad := min(whenBusy, smallHeap)
