@@ -3,11 +3,13 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -55,6 +57,9 @@ func (s *settings) limiterServer(share string) server {
 			}
 			args = append(args, "--redis", t.redisURL())
 		}
+		if t.traced {
+			args = append(args, "--tracing-endpoint", t.startCollector())
+		}
 		if err := t.writeRules(); err != nil {
 			return err
 		}
@@ -74,6 +79,15 @@ func (s *settings) limiterServer(share string) server {
 		l.startup = time.Since(start)
 		return err
 	}}
+}
+
+// startCollector returns the URL of a trace collector that discards what it gets, until the trial ends.
+func (t *trial) startCollector() string {
+	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body) // the audit finds any spans that are lost
+	}))
+	context.AfterFunc(t.ctx, collector.Close)
+	return collector.URL
 }
 
 // writeRules writes the row's rules for ext-limiter, and any further entries.
@@ -147,6 +161,9 @@ func (l *limiter) scrape() (counters, error) {
 			if strings.Contains(line, `verdict="late"`) {
 				c["late"] += value
 			}
+			if strings.HasPrefix(line, `spans_total{result="sent"`) {
+				c["sent spans"] += value
+			}
 		}
 	}
 	return c, lines.Err()
@@ -165,6 +182,9 @@ func (t *trial) audit(figures sample) error {
 	}
 	if c["decisions_total"] < t.decisions {
 		return fmt.Errorf("rules decided %.0f of %.0f calls", c["decisions_total"], t.decisions)
+	}
+	if t.traced && c["sent spans"] < t.decisions*0.9 { // the last batch is still to go
+		return fmt.Errorf("%.0f of %.0f calls were traced", c["sent spans"], t.decisions)
 	}
 	if t.redis == nil {
 		if c["keys"] < float64(t.keys) && t.keys > 1 {

@@ -19,6 +19,7 @@ type row struct {
 	topLevel  string   // more keys for that file
 	overrides int64    // how many of the keys have one; the kind must name its rule
 	env       []string // for ext-limiter
+	traced    bool     // it sends a span for every call
 
 	keys           int64 // or neverSeen
 	descriptors    int

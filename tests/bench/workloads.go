@@ -53,7 +53,10 @@ func (s *settings) groups() []group {
 			row{workload: "never-seen keys", keys: neverSeen, headline: true}.on(ours, exact, mirror, incumbent, inMemory, onRedis, cached).
 				aim(exact, append(coldTargets, near(cpu, 1.6, ours.name))...),
 			row{workload: "10,000 calls a second", keys: 1000, perSecond: 10_000, streams: 1000}.on(rivals...).aim(ours, near(p99, 1, limitador)),
-			row{workload: "5,000 calls a second", keys: 1000, perSecond: 5000, streams: 1000}.on(rivals...).aim(ours, atMost(memory, 40)),
+			slices.Concat(
+				row{workload: "5,000 calls a second", keys: 1000, perSecond: 5000, streams: 1000}.on(rivals...).aim(ours, atMost(memory, 40)),
+				row{workload: "5,000 calls a second, all traced", keys: 1000, perSecond: 5000, streams: 1000, traced: true}.on(ours),
+			),
 			row{workload: "one key, 64x1", conns: 64, streams: 1}.on(rivals...).aim(ours, below(cpu, 2.3, ratelimit)),
 			row{workload: "100,000 keys, 64x1", keys: 100_000, conns: 64, streams: 1}.on(ours, incumbent).aim(ours, below(cpu, 2.3, ratelimit)),
 			row{workload: "one key, 4x4", streams: 4}.on(rivals...),
