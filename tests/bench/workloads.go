@@ -96,10 +96,11 @@ func envoyRows(workload string, keys int64, ours server, peers ...server) group 
 	byQuotas := ours
 	byQuotas.name += ", by quotas"
 	byQuotas.filter = quotaFilter
-	perSecond := kind{form: "rate_limit: {unit: second, %s}", admits: "requests_per_unit: 1000000"}
+	// A rate whose counts outlast the other rows' turns, so that the audit finds them.
+	rate := kind{form: flow, admits: "limit: 50000000, per: 50s"}
 	calls := row{workload: workload, door: throughEnvoy, keys: keys, streams: 8, measure: measureThroughEnvoy}
 	quotas := calls
-	quotas.kind = perSecond
+	quotas.kind = rate
 	return slices.Concat(calls.on(envoyAlone(), ours), quotas.on(byQuotas), calls.on(peers...)).
 		aim(byQuotas, below(addedCPU, 3, limitador))
 }
