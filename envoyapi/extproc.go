@@ -70,6 +70,8 @@ func (s *Server) answerRequestHeaders(stream grpc.ServerStream, in receiver, fir
 		return nil, s.malformed(c.protocol, err)
 	case mode.observes: // Envoy would ignore a refusal, which the metrics would show all the same
 		return nil, nil
+	case !isHTTP && isEnvoysReply(c.message.text): // as from an earlier filter: the request never reached ours
+		return nil, nil
 	case !isHTTP:
 		s.countBadRequest(c.protocol, "no_http_attributes")
 		s.reportProcSetting("request_header_mode", "ext_proc sends no request headers, so no rule is applied; set request_header_mode to SEND")

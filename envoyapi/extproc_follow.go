@@ -97,7 +97,11 @@ func (s *Server) responseBegan(request *procRequest, serviceTime string) {
 	s.configWatch.streamOutcomes.arrived()
 	request.noteResponse(serviceTime)
 	response := &request.response
-	if serviceTime == "" && response.details == viaUpstream && !request.hasBody && !response.request.upgrades {
+	switch {
+	case response.status == 0:
+		s.reportProcSetting("forward_rules",
+			"responses lack their status, so breakers and count_if rules miss failures; remove ext_proc's forward_rules")
+	case serviceTime == "" && response.details == viaUpstream && !request.hasBody && !response.request.upgrades:
 		s.reportProcSetting("suppress_envoy_headers",
 			"responses lack x-envoy-upstream-service-time, so breakers miss slow answers to requests with a body; turn off the router's suppress_envoy_headers")
 	}

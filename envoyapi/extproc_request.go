@@ -140,6 +140,13 @@ func readProcMessage(message string, response *responseInfo) (m procMessage, err
 	return m, r.Err()
 }
 
+// isEnvoysReply reports whether a message is about a response that Envoy made itself.
+func isEnvoysReply(message string) bool {
+	var response responseInfo
+	_, err := readProcMessage(message, &response)
+	return err == nil && response.endedByEnvoy()
+}
+
 func (r *responseInfo) readGRPCStatus(headers []descriptors.Entry) {
 	r.grpcStatus = cmp.Or(valueOf(headers, grpcStatusHeader), r.grpcStatus)
 }

@@ -199,14 +199,15 @@ func laterFilter(filter string) rig.Edit {
 // refuseHeader makes the filter of [refusingFilter] answer 503.
 const refuseHeader = "x-test-refuse"
 
-func refusingFilter() rig.Edit {
-	return laterFilter(`
+// refuser is a filter that answers requests with [refuseHeader] itself.
+const refuser = `
 - name: refuse
   typed_config:
     "@type": type.googleapis.com/envoy.extensions.filters.http.fault.v3.HTTPFault
     headers: [{name: ` + refuseHeader + `, present_match: true}]
-    abort: {http_status: 503, percentage: {numerator: 100}}`)
-}
+    abort: {http_status: 503, percentage: {numerator: 100}}`
+
+func refusingFilter() rig.Edit { return laterFilter(refuser) }
 
 // impatientRoute makes Envoy give up on /impatient after 100 ms.
 func impatientRoute() rig.Edit {
