@@ -31,10 +31,11 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} takes over 10 ms for 1% of calls. By default Envoy gives up at 20 ms and admits."
 
+      # Quota requests are left out: Envoy decides them itself, so their number would hide late calls.
       - alert: ExtLimiterLateCalls
         expr: >-
           sum by (instance) (rate(ext_limiter_calls_total{verdict=~"late|abandoned"}[5m]))
-          / sum by (instance) (rate(ext_limiter_calls_total[5m])) > 0.01
+          / sum by (instance) (rate(ext_limiter_calls_total{door!="quota"}[5m])) > 0.01
         for: 2m
         labels: {severity: critical}
         annotations:

@@ -89,6 +89,7 @@ tests:
     input_series:
       - {series: 'ext_limiter_calls_total{instance="a", door="ratelimit", verdict="pass"}', values: 0+980x30}
       - {series: 'ext_limiter_calls_total{instance="a", door="ratelimit", verdict="late"}', values: 0+20x30}
+      - {series: 'ext_limiter_calls_total{instance="a", door="quota", verdict="pass"}', values: 0+100000x30}
       - {series: 'ext_limiter_calls_total{instance="b", door="ext_proc", verdict="pass"}', values: 0+980x30}
       - {series: 'ext_limiter_calls_total{instance="b", door="ext_proc", verdict="abandoned"}', values: 0+20x30}
       - {series: 'ext_limiter_calls_total{instance="c", door="ratelimit", verdict="flow"}', values: 0+995x30}
