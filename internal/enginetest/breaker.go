@@ -108,7 +108,7 @@ func ticketsAsText() stories {
 		if err := s.engine.Redeem(text, s.rules, &ticket); !errors.Is(err, want) {
 			s.Fatalf("got %v, want %v", err, want)
 		}
-		s.engine.Finish(s.now(), &ticket, good())
+		s.engine.Finish(s.now(), &ticket, bad()) // so that it would show if it reached a breaker
 	}
 	issue := func(s *story) string {
 		s.load(rule(&engine.Concurrency{Limit: 2}))

@@ -30,10 +30,12 @@ func local(r *engine.Rule) *engine.Rule {
 func (s *story) flood(name string, r *engine.Rule) {
 	s.Helper()
 	resource := s.add(name, r)
+	before := s.engine.Stats().Evictions
 	for i := range tableKeys + tableKeys/2 {
 		s.send(1, on(resource), user(strconv.Itoa(i)))
 	}
-	if stats := s.engine.Stats(); stats.Evictions == 0 {
+	stats := s.engine.Stats()
+	if stats.Evictions == before {
 		s.Fatalf("the table is not full: %+v", stats)
 	}
 }
