@@ -1,9 +1,7 @@
 package doors
 
 import (
-	"maps"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 
@@ -45,22 +43,6 @@ func TestAnEarlierFiltersReplyIsNoWiringFault(t *testing.T) {
 	if faults, bad := s.limiter.Metric(wiringFaults), s.limiter.Metric(badRequests); faults != 0 || bad != 0 {
 		t.Errorf("%v wiring faults and %v bad requests, want none. The log:\n%s", faults, bad, s.limiter.Log())
 	}
-}
-
-func TestExtProcThatHidesHeadersIsAWiringFault(t *testing.T) {
-	t.Parallel()
-	edits := map[string]rig.Edit{
-		"request_header_mode": {Old: "processing_mode: {", New: "processing_mode: {request_header_mode: SKIP, "},
-		"forward_rules":       before(22, "processing_mode:", "forward_rules: {allowed_headers: {patterns: [{prefix: x-}]}}"),
-	}
-	each(t, slices.Collect(maps.Keys(edits)), func(t *testing.T, setting string) {
-		s := start(t, extProc, fragile, edits[setting])
-		s.want(t, http.StatusOK, "/")
-		if faults := s.limiter.Metric(wiringFaults, `fault="unsupported_setting"`); faults != 1 {
-			t.Fatalf("%v wiring faults, want 1", faults)
-		}
-		rig.Eventually(t, "the log to name the setting", func() bool { return strings.Contains(s.limiter.Log(), "setting="+setting) })
-	})
 }
 
 func TestAnUnknownDomainAdmits(t *testing.T) {

@@ -82,6 +82,8 @@ func TestExtProcNamesASettingThatItCannotWorkWith(t *testing.T) {
 	const mode = "processing_mode: {response_trailer_mode: SEND"
 	edits := map[string]rig.Edit{
 		"observability_mode":     before(22, mode, "observability_mode: true"),
+		"request_header_mode":    {Old: mode, New: mode + ", request_header_mode: SKIP"},
+		"forward_rules":          before(22, mode, "forward_rules: {allowed_headers: {patterns: [{prefix: x-}]}}"),
 		"response_body_mode":     {Old: mode, New: mode + ", response_body_mode: FULL_DUPLEX_STREAMED"},
 		"suppress_envoy_headers": {Old: "router.v3.Router", New: "router.v3.Router\n                      suppress_envoy_headers: true"},
 	}
