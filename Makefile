@@ -68,7 +68,7 @@ slow: servers ## Test an upgrade from the release, memory and the state file at 
 	go test -tags slow -v -count 1 -parallel 3 ./tests/quota -run '^TestSlow' $(ARGS)
 
 DURATION ?= 15m
-soak: servers ## Run traffic through reloads, restarts and Redis faults for DURATION (15m)
+soak: servers ## Run traffic through floods, reloads, restarts and Redis faults for DURATION (15m)
 	go test -tags soak -v -count 1 -parallel 3 -timeout 0 ./tests/soak -duration $(DURATION)
 
 GATEWAY_MODULE := github.com/envoyproxy/gateway
