@@ -202,8 +202,15 @@ func recordNewUsers(t testing.TB) func() {
 }
 
 func TestRecordingUsersDoesNotAllocate(t *testing.T) {
-	record := recordNewUsers(t)
-	allocations := testing.AllocsPerRun(1, func() {
+	// The runtime's own allocations count too, so one run is not enough. Each has a sketch with room.
+	const runs = 10
+	var recorders []func()
+	for range runs + 1 {
+		recorders = append(recorders, recordNewUsers(t))
+	}
+	allocations := testing.AllocsPerRun(runs, func() {
+		record := recorders[0]
+		recorders = recorders[1:]
 		for range 2000 {
 			record()
 		}
