@@ -60,8 +60,8 @@ func (f *fleet) percentAlone(calls int, slowness time.Duration) float64 {
 	return 100 * (f.decidedAlone() - before) / float64(calls)
 }
 
+// It does not run beside this package's other tests, since even in slow motion a stall of 100 ms looks like a late Redis.
 func TestCallsAreSharedWithRedisFiveMillisecondsAway(t *testing.T) {
-	t.Parallel()
 	f := startDistantFleet(t, 5*time.Millisecond*slowMotion)
 	if got := f.percentAlone(150, slowMotion); got >= 1 {
 		t.Errorf("%.1f%% of the calls were decided without Redis, want under 1%%", got)
